@@ -1,0 +1,32 @@
+//! The two options that every program takes.
+
+use std::path::PathBuf;
+
+use super::{Config, ConfigError};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct NodeOptions {
+    /// The configuration file [default: /etc/gpuvet/gpuvet.toml]
+    #[arg(long, global = true, value_name = "FILE", env = "GPUVET_CONFIG")]
+    pub config: Option<PathBuf>,
+
+    /// Slurm's name for this node [default: the short host name]
+    #[arg(long, global = true, value_name = "NAME", env = "SLURMD_NODENAME")]
+    node: Option<String>,
+}
+
+impl NodeOptions {
+    pub fn node(&self) -> String {
+        self.node.clone().unwrap_or_else(|| {
+            let host = rustix::system::uname()
+                .nodename()
+                .to_string_lossy()
+                .into_owned();
+            host.split('.').next().unwrap_or_default().to_owned()
+        })
+    }
+
+    pub fn load(&self) -> Result<Config, ConfigError> {
+        Config::load(self.config.as_deref(), &self.node())
+    }
+}

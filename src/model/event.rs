@@ -1,0 +1,103 @@
+//! What the kernel log says about GPUs.
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{BootId, PciAddress, Uptime};
+
+/// A record's number in the kernel log. It starts from zero at each boot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Sequence(pub u64);
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum EventKind {
+    Xid,
+    /// An NVSwitch error.
+    Sxid,
+    FallenOffBus,
+    InitFailed,
+    UvmFatal,
+    GspUnresponsive,
+    ResetRequired,
+    ApiMismatch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct EventName {
+    pub kind: EventKind,
+    pub code: Option<u32>,
+}
+
+impl EventName {
+    pub fn xid(self) -> Option<u32> {
+        self.code.filter(|_| self.kind == EventKind::Xid)
+    }
+}
+
+impl fmt::Display for EventName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.kind, self.code) {
+            (EventKind::Xid, Some(code)) => write!(f, "Xid {code}"),
+            (EventKind::Sxid, Some(code)) => write!(f, "SXid {code}"),
+            (EventKind::FallenOffBus, _) => write!(f, "lost"),
+            (EventKind::UvmFatal, _) => write!(f, "UVM"),
+            (EventKind::GspUnresponsive, _) => write!(f, "GSP"),
+            _ => write!(f, "driver"),
+        }
+    }
+}
+
+/// One line from the driver. The process name, which a user chooses, is already gone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub name: EventName,
+    /// The GPU's address or, in an SXid, the switch's.
+    pub pci: Option<PciAddress>,
+    pub mig_instance: Option<u32>,
+    /// The driver's own words after the header.
+    pub text: String,
+}
+
+impl Message {
+    /// `None` for a fault of the whole node.
+    pub fn gpu(&self) -> Option<PciAddress> {
+        self.pci.filter(|_| self.name.kind != EventKind::Sxid)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub sequence: Sequence,
+    pub at: Uptime,
+    pub message: Message,
+}
+
+/// How far the kernel log has been read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub boot: BootId,
+    /// The first record not yet read.
+    pub next: Sequence,
+    /// The kernel's own stamp on the last record read. The journal has no sequence numbers, only this.
+    pub last_stamp: u64,
+}
+
+/// The part of the kernel log that was new to one reader.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KernelLog {
+    pub events: Vec<Event>,
+    /// Records that were overwritten before anyone read them.
+    pub gaps: Vec<Range<Sequence>>,
+    pub end: Cursor,
+    /// Why the log could not be read, if so.
+    pub unreadable: Option<String>,
+    /// After a crash, what the journal kept of the boot before.
+    pub before_crash: Vec<Event>,
+}

@@ -1,0 +1,74 @@
+//! What a node remembers between hooks.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Certainty, Claim, Cursor, DueComment, GpuId, Hold, JobId, KnownGpu, Moment, RepairAttempt, Run,
+    RunningTime, Signal, Strike, Uptime,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    /// The latest look at the node.
+    pub last_look: Option<Moment>,
+    pub time_in_earlier_boots: RunningTime,
+    /// When the latest probe that counted began.
+    pub last_probe: Uptime,
+    /// It never passes a fault that is not yet a hold, because both are saved together.
+    pub cursor: Option<Cursor>,
+    pub gpus: Vec<KnownGpu>,
+
+    pub holds: Vec<Hold>,
+    /// What would hold the node outside dry-run mode. These never keep a job away.
+    pub dry_run_holds: Vec<Hold>,
+    pub last_serial: u64,
+    pub strikes: Vec<Strike>,
+    /// Standing warnings, so that each is logged once.
+    pub warned: Vec<(Signal, Option<GpuId>)>,
+
+    pub claim: Claim,
+    /// The cluster has spent its budget of inferred drains, so this node's only warn.
+    pub storm: bool,
+    pub repair: Option<RepairAttempt>,
+    pub pause: Option<Pause>,
+
+    /// Runs in progress, and those that ended so recently that a late Xid could still be theirs.
+    pub runs: Vec<Run>,
+    pub comments_due: Vec<DueComment>,
+}
+
+/// It ends by whichever clock gets there first, so a clock that jumps cannot prolong it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub until: Timestamp,
+    pub until_running: RunningTime,
+}
+
+impl State {
+    pub fn running_time(&self) -> RunningTime {
+        let uptime = self.last_look.as_ref().map(|look| look.uptime.since_boot());
+        self.time_in_earlier_boots.plus(uptime.unwrap_or_default())
+    }
+
+    pub fn blocks_jobs(&self) -> bool {
+        let blocks = |hold: &Hold| hold.drain.certainty == Certainty::Certain || !self.storm;
+        self.holds.iter().any(blocks)
+    }
+
+    /// The holds are over, but our drain may still stand.
+    pub fn awaits_resume(&self) -> bool {
+        self.holds.is_empty() && !self.claim.is_empty()
+    }
+
+    pub fn known(&self, gpu: &GpuId) -> Option<&KnownGpu> {
+        self.gpus.iter().find(|known| known.id.is(gpu))
+    }
+
+    pub fn open_run(&mut self, job: JobId) -> Option<&mut Run> {
+        self.runs
+            .iter_mut()
+            .find(|run| run.job == job && run.ended.is_none())
+    }
+}
