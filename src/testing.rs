@@ -1,0 +1,31 @@
+//! Builders that the unit tests share.
+
+use std::time::Duration;
+
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::model::{Event, Sequence};
+use crate::xid::parse_message;
+
+/// The same cases on every run.
+pub fn seeded() -> Config {
+    Config {
+        rng_seed: RngSeed::Fixed(79),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
+/// An Xid from the GPU on PCI bus `bus`.
+pub fn xid_line(bus: u8, code: u32, text: &str) -> String {
+    format!("NVRM: Xid (PCI:0000:{bus:02x}:00): {code}, pid=7, name=train, {text}")
+}
+
+/// `line`, logged `second` seconds after boot as record number `second`.
+pub fn event(second: u64, line: &str) -> Event {
+    Event {
+        sequence: Sequence(second),
+        at: Duration::from_secs(second).into(),
+        message: parse_message(line).expect("a line from the driver"),
+    }
+}

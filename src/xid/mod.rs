@@ -1,0 +1,13 @@
+//! From kernel log text to messages, and from messages to incidents. Pure.
+
+pub mod catalog;
+mod classify;
+mod incident;
+mod parse;
+mod record;
+mod registers;
+
+pub use classify::{Assessment, GpuTraits, assess, recovery_class};
+pub use incident::{Assessed, Culprit, INCIDENT_WINDOW, Incident, incidents};
+pub use parse::{continues_an_sxid, parse_message};
+pub use record::KmsgRecord;
