@@ -1,0 +1,61 @@
+//! Prints a command's answer, for people or as JSON.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use crate::model::SCHEMA;
+
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const WARNING: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const STRONG: Style = Style::new().bold();
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Output {
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Serialize)]
+struct Versioned<'a, T> {
+    schema: u32,
+    #[serde(flatten)]
+    answer: &'a T,
+}
+
+impl Output {
+    /// `answer` displays as whole lines. Its colours are dropped unless they go to a terminal.
+    pub fn show(self, answer: &(impl Serialize + Display)) -> io::Result<()> {
+        if self.json {
+            return print_json(answer);
+        }
+        ignoring_a_closed_pipe(write!(anstream::stdout(), "{answer}"))
+    }
+}
+
+pub fn print_json(answer: &impl Serialize) -> io::Result<()> {
+    let json = serde_json::to_string_pretty(&Versioned {
+        schema: SCHEMA,
+        answer,
+    })?;
+    ignoring_a_closed_pipe(writeln!(io::stdout(), "{json}"))
+}
+
+/// `gpuvet history | head` is no error.
+fn ignoring_a_closed_pipe(result: io::Result<()>) -> io::Result<()> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
+}
+
+pub fn local_time(time: Timestamp) -> impl Display {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T")
+}
