@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::model::{Event, Sequence};
+use crate::model::{Allocation, Event, GpuId, GpuUuid, JobId, Moment, PciAddress, Run, Sequence};
 use crate::xid::parse_message;
 
 /// The same cases on every run.
@@ -28,4 +28,22 @@ pub fn event(second: u64, line: &str) -> Event {
         at: Duration::from_secs(second).into(),
         message: parse_message(line).expect("a line from the driver"),
     }
+}
+
+/// The GPU with this index, which is also its PCI bus.
+pub fn gpu_id(index: u8) -> GpuId {
+    GpuId {
+        index: Some(index.into()),
+        uuid: Some(GpuUuid(format!("GPU-{index}"))),
+        pci: Some(PciAddress {
+            domain: 0,
+            bus: index,
+            device: 0,
+        }),
+    }
+}
+
+/// The first run of a job, to which nothing has happened.
+pub fn run(job: u32) -> Run {
+    Run::new(JobId(job), 0, Allocation::WholeNode, Moment::default())
 }

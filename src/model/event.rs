@@ -71,6 +71,21 @@ impl Message {
     }
 }
 
+/// Much as the driver printed it.
+impl fmt::Display for Message {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let text = &self.text;
+        match (self.name.kind, self.name.code, self.pci) {
+            (EventKind::Xid, Some(code), Some(pci)) => {
+                write!(f, "NVRM: Xid (PCI:{pci}): {code}, {text}")
+            }
+            (_, Some(code), Some(pci)) => write!(f, "SXid (PCI:{pci}.0): {code}, {text}"),
+            (_, _, Some(pci)) => write!(f, "NVRM: GPU {pci}.0: {text}"),
+            (_, _, None) => write!(f, "NVRM: {text}"),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     pub sequence: Sequence,

@@ -90,6 +90,12 @@ pub struct Memory {
     pub unrepairable: Reading<bool>,
 }
 
+impl Memory {
+    pub fn reports_pending_remaps(&self) -> bool {
+        self.remaps.value().is_some() || self.retired_pages.value().is_some()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Remaps {
     pub corrected_rows: u64,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BootId, Check, Drain, GpuId, Moment, RunningTime, Symptom};
+use super::{BootId, Check, Drain, Evidence, GpuId, Moment, Remedy, RunningTime, Symptom};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
@@ -18,6 +18,15 @@ pub struct Hold {
     /// Once a repair has begun, only its verification ends the hold.
     #[serde(default)]
     pub under_repair: bool,
+}
+
+impl Hold {
+    /// From here on, only `gpuvet clear` or another GPU ends the hold.
+    pub fn needs_a_person(&mut self, why: &str) {
+        self.symptom.summary = format!("{}, {why}", self.symptom.summary);
+        self.drain.remedy = Remedy::Service;
+        self.drain.evidence = Evidence::Event;
+    }
 }
 
 /// When slurmctld started, in its own words. A controller that restarts can forget a drain.
@@ -42,6 +51,8 @@ pub enum Release {
     Cleared,
     #[strum(to_string = "its check is disabled")]
     CheckDisabled,
+    #[strum(to_string = "the dry run ended")]
+    DryRunEnded,
 }
 
 /// A hold that has ended, kept to recognise a fault that keeps coming back.
@@ -50,6 +61,8 @@ pub struct Strike {
     pub check: Check,
     pub gpu: Option<GpuId>,
     pub at: RunningTime,
+    /// Holds that end with no new one raised in between share this number, and count once.
+    pub occasion: u64,
     pub repaired: bool,
 }
 
@@ -68,6 +81,7 @@ pub enum RepairMethod {
 pub struct RepairAttempt {
     pub method: RepairMethod,
     pub boot: BootId,
+    pub carried_out: bool,
 }
 
 /// What we have done to the node in Slurm. Only a drain recorded here is ours to change or resume.

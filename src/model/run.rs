@@ -23,9 +23,26 @@ pub struct Run {
     /// Whether the health check has told the running job of a fault.
     #[serde(default)]
     pub notified: bool,
+    #[serde(default)]
+    pub wants_requeue: bool,
 }
 
 impl Run {
+    pub fn new(job: JobId, restarts: u32, allocation: Allocation, began: Moment) -> Self {
+        Self {
+            job,
+            restarts,
+            allocation,
+            began,
+            ended: None,
+            sightings: Vec::new(),
+            doubt: None,
+            rejection: None,
+            notified: false,
+            wants_requeue: false,
+        }
+    }
+
     /// The error that best explains the run's end.
     pub fn root(&self) -> Option<&Sighting> {
         self.sightings
@@ -100,6 +117,7 @@ pub struct Sighting {
     pub blame: Blame,
     pub rank: Rank,
     pub at: Timestamp,
+    pub first_seen: Uptime,
     pub last_seen: Uptime,
     /// Whether the GPU stays unfit for further steps.
     pub lasting: bool,

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Certainty, Claim, Cursor, DueComment, GpuId, Hold, JobId, KnownGpu, Moment, RepairAttempt, Run,
-    RunningTime, Signal, Strike, Uptime,
+    Cause, Certainty, Claim, Cursor, DueComment, GpuId, Hold, JobId, KnownGpu, Mode, Moment,
+    Policy, Record, RepairAttempt, Run, RunningTime, Signal, Strike, Symptom, Uptime,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +37,36 @@ pub struct State {
     /// Runs in progress, and those that ended so recently that a late Xid could still be theirs.
     pub runs: Vec<Run>,
     pub comments_due: Vec<DueComment>,
+
+    /// Whether the last probe could not read NVML or the kernel log.
+    pub blind: bool,
+    pub totals: Totals,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    pub drains: u64,
+    pub hardware_runs: u64,
+    pub repairs: u64,
+    pub failed_repairs: u64,
+}
+
+impl Totals {
+    pub fn count(&mut self, records: &[Record]) {
+        for record in records {
+            match record {
+                Record::Drained { .. } => self.drains += 1,
+                Record::RunEnded {
+                    cause: Cause::Hardware,
+                    ..
+                } => self.hardware_runs += 1,
+                Record::RepairEnded { failure: None, .. } => self.repairs += 1,
+                Record::RepairEnded { .. } => self.failed_repairs += 1,
+                _ => {}
+            }
+        }
+    }
 }
 
 /// It ends by whichever clock gets there first, so a clock that jumps cannot prolong it.
@@ -50,6 +80,26 @@ impl State {
     pub fn running_time(&self) -> RunningTime {
         let uptime = self.last_look.as_ref().map(|look| look.uptime.since_boot());
         self.time_in_earlier_boots.plus(uptime.unwrap_or_default())
+    }
+
+    pub fn mode(&self, policy: &Policy) -> Mode {
+        if self.pause.is_some() {
+            Mode::DryRun
+        } else {
+            policy.mode
+        }
+    }
+
+    /// The holds that count in this mode.
+    pub fn holds_in(&self, mode: Mode) -> Vec<Hold> {
+        let would_hold = self.dry_run_holds.iter().filter(|_| mode == Mode::DryRun);
+        self.holds.iter().chain(would_hold).cloned().collect()
+    }
+
+    pub fn has_warned_of(&self, symptom: &Symptom) -> bool {
+        self.warned
+            .iter()
+            .any(|(signal, gpu)| symptom.is_about(*signal, gpu.as_ref()))
     }
 
     pub fn blocks_jobs(&self) -> bool {

@@ -144,6 +144,8 @@ fn blame(message: &Message, class: Class, may_be_an_echo: bool) -> Option<Blame>
     };
     match class {
         _ if lets_work_finish => None,
+        // It names no GPU, so it would fall on every job on the node.
+        _ if message.name.kind == EventKind::ApiMismatch => None,
         Class::Info => None,
         Class::App => Some(Blame::Application),
         // A contained error leaves the GPU usable, but it has killed the program that met it.

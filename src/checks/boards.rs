@@ -1,0 +1,31 @@
+//! Boards whose number of NVLinks is fixed, and confirmed by listings from real nodes.
+//!
+//! Bridge cards are absent because any number of bridges is a valid build. So are boards whose count
+//! is known only from a data sheet: they are judged by what they showed before.
+
+#[derive(Clone, Copy, Debug)]
+pub struct FixedBoard {
+    pub links: usize,
+    /// With fewer GPUs than this, the node is a part of a board, or a variant with other wiring.
+    pub gpus: usize,
+    /// The count is confirmed only for the variant that is attached to a fabric.
+    pub needs_fabric: bool,
+}
+
+/// By PCI device id. Names mislead: "GH200" contains "H200".
+pub fn fixed_board(device_id: u16) -> Option<FixedBoard> {
+    let (links, gpus, needs_fabric) = match device_id {
+        0x1DB1 | 0x1DB5 => (6, 8, false),  // V100 SXM2
+        0x20B0 | 0x20B2 => (12, 8, false), // A100 SXM4
+        0x2330 => (18, 4, false),          // H100 SXM
+        0x2324 => (8, 8, false),           // H800
+        0x2901 | 0x3182 => (18, 8, false), // B200, B300
+        0x2941 | 0x31C2 => (18, 4, true),  // GB200, GB300
+        _ => return None,
+    };
+    Some(FixedBoard {
+        links,
+        gpus,
+        needs_fabric,
+    })
+}

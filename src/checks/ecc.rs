@@ -1,0 +1,92 @@
+//! `ecc`: memory errors, and the driver's flags about them.
+
+use super::{Complaint, Node, Outcome, Rule, Ruling};
+use crate::model::{Drain, Gpu, Reading, Remedy, Signal, Uptime};
+
+pub const RULES: &[Rule] = &[
+    (Signal::SramThreshold, sram_threshold),
+    (Signal::PendingRepairs, pending_repairs),
+    (Signal::Unrepairable, unrepairable),
+    (Signal::UncorrectableErrors, uncorrectable_errors),
+    (Signal::CorrectedErrors, corrected_errors),
+];
+
+/// Both a count and a rate, so that neither a short nor a long interval can make a few errors look like many.
+struct Threshold {
+    errors: u64,
+    per_second: u64,
+}
+
+const NOTABLE: Threshold = Threshold {
+    errors: 1_000,
+    per_second: 1,
+};
+/// Correcting this many slows the GPU down. A failing stack has been seen to reach tens of billions.
+const STORM: Threshold = Threshold {
+    errors: 10_000_000,
+    per_second: 1_000,
+};
+
+fn needs_service_if(flag: &Reading<bool>, summary: &str) -> Ruling {
+    if *flag.or_why_not()? {
+        Complaint::new(summary).drain(Drain::live(Remedy::Service))
+    } else {
+        Ok(Outcome::Good)
+    }
+}
+
+fn sram_threshold(gpu: &Gpu, _: &Node) -> Ruling {
+    needs_service_if(
+        &gpu.memory.sram_threshold_exceeded,
+        "SRAM error threshold exceeded",
+    )
+}
+
+fn unrepairable(gpu: &Gpu, _: &Node) -> Ruling {
+    needs_service_if(&gpu.memory.unrepairable, "memory is unrepairable")
+}
+
+fn pending_repairs(gpu: &Gpu, _: &Node) -> Ruling {
+    let repairs = gpu.memory.pending_repairs.or_why_not()?;
+    let unit = match (repairs.channel, repairs.tpc) {
+        (false, false) => return Ok(Outcome::Good),
+        (true, _) => "memory channel",
+        (_, true) => "TPC",
+    };
+    Complaint::new(format!("{unit} repair pending")).drain(Drain::live(Remedy::Reset))
+}
+
+fn uncorrectable_errors(gpu: &Gpu, node: &Node) -> Ruling {
+    let now = *gpu.memory.uncorrectable_errors.or_why_not()?;
+    match node
+        .known(gpu)
+        .and_then(|known| known.counts.uncorrectable_errors)
+    {
+        Some(before) if now > before => Complaint::new("new uncorrectable errors")
+            .detail(format!("{} since the last look", now - before))
+            .drain(Drain::event(Remedy::Reset).killing_jobs()),
+        _ => Ok(Outcome::Good),
+    }
+}
+
+fn corrected_errors(gpu: &Gpu, node: &Node) -> Ruling {
+    let now = *gpu.memory.corrected_errors.or_why_not()?;
+    // The count restarts with the driver, so at worst it has grown from zero since boot.
+    let last_look = node
+        .known(gpu)
+        .and_then(|known| Some((known.counts.corrected_errors?, known.counts.read_at)));
+    let (before, read_at) = last_look.unwrap_or((0, Uptime::default()));
+    let added = now.saturating_sub(before);
+    let seconds = node.now.uptime.since(read_at).as_secs().max(1);
+
+    let reaches =
+        |threshold: Threshold| added >= threshold.errors && added / seconds >= threshold.per_second;
+    let complaint = |summary| Complaint::new(summary).detail(format!("{added} in {seconds} s"));
+    if reaches(STORM) {
+        complaint("storm of corrected errors").drain(Drain::event(Remedy::Service).inferred())
+    } else if reaches(NOTABLE) {
+        complaint("many corrected errors").warn()
+    } else {
+        Ok(Outcome::Good)
+    }
+}

@@ -1,0 +1,144 @@
+//! `fabric`: each GPU has joined its NVSwitch fabric, healthy, and all have joined the same one.
+
+use itertools::Itertools;
+
+use super::{Complaint, Judgement, Node, Outcome, Rule, Ruling};
+use crate::model::{
+    Architecture, Drain, Fabric, FabricState, Gpu, Hardware, NvmlCode, Remedy, Signal,
+};
+
+pub const RULES: &[Rule] = &[(Signal::Fabric, membership), (Signal::FabricDomain, domain)];
+
+const SUMMARY_UNHEALTHY: u8 = 2;
+const SUMMARY_LIMITED: u8 = 3;
+
+pub fn is_attached(gpu: &Gpu) -> bool {
+    gpu.fabric
+        .value()
+        .is_some_and(|fabric| fabric.state != FabricState::UNSUPPORTED)
+}
+
+pub fn is_joining(gpu: &Gpu) -> bool {
+    is_attached(gpu) && joined(gpu).is_none()
+}
+
+fn joined(gpu: &Gpu) -> Option<&Fabric> {
+    gpu.fabric
+        .value()
+        .filter(|fabric| fabric.state == FabricState::COMPLETE && fabric.status == 0)
+}
+
+fn membership(gpu: &Gpu, node: &Node) -> Ruling {
+    let fabric = gpu.fabric.or_why_not()?;
+    if !is_attached(gpu) {
+        return Err("not attached to a fabric".into());
+    }
+    if gpu.has_mig() || node.hardware.host.nvlink_disabled {
+        return Err("a GPU with MIG on or NVLink off does not join the fabric".into());
+    }
+    if node.gpus().len() == 1 && is_joining(gpu) {
+        return Err("a lone GPU may have been passed through without its fabric".into());
+    }
+
+    let wait = Drain::live(Remedy::Wait);
+    let reset = if node.just_booted() {
+        wait
+    } else {
+        Drain::live(Remedy::Reset)
+    };
+    match fabric.state {
+        FabricState::NOT_STARTED => Complaint::new("has not begun to join")
+            .detail("is the Fabric Manager running?")
+            .drain(wait),
+        FabricState::IN_PROGRESS => Complaint::new("is still joining").drain(wait),
+        FabricState::COMPLETE if fabric.status != 0 => Complaint::new("failed to join")
+            .detail(NvmlCode(fabric.status).to_string())
+            .drain(reset),
+        FabricState::COMPLETE => health(fabric, reset),
+        FabricState(other) => Err(format!("unknown fabric state {other}")),
+    }
+}
+
+fn health(fabric: &Fabric, reset: Drain) -> Ruling {
+    let complaints = health_complaints(fabric.health_mask.unwrap_or_default());
+    let complaint = |summary| match complaints.iter().map(|(text, _)| text).join(", ") {
+        detail if detail.is_empty() => Complaint::new(summary),
+        detail => Complaint::new(summary).detail(detail),
+    };
+    // The driver's own summary decides. Drivers before 580 have only the mask.
+    let is_unhealthy = match fabric.health_summary {
+        Some(1..=SUMMARY_LIMITED) => fabric.health_summary == Some(SUMMARY_UNHEALTHY),
+        _ => complaints.iter().any(|(_, is_grave)| *is_grave),
+    };
+    match fabric.health_summary {
+        _ if is_unhealthy => complaint("is unhealthy").drain(reset),
+        Some(SUMMARY_LIMITED) => complaint("has limited capacity").warn(),
+        _ if !complaints.is_empty() => complaint("is degraded").warn(),
+        Some(other) if other > SUMMARY_LIMITED => Err(format!("unknown fabric health {other}")),
+        _ => Ok(Outcome::Good),
+    }
+}
+
+/// What is wrong in a health mask, and whether it stops traffic.
+///
+/// The mask is packed fields, not flags, and which value is the good one varies. Zero is "unsupported".
+pub fn health_complaints(mask: u32) -> Vec<(&'static str, bool)> {
+    let field = |shift: u32, width: u32| mask >> shift & ((1 << width) - 1);
+    let fields = [
+        (field(0, 2) == 1, "degraded bandwidth", false),
+        (field(2, 2) == 1, "route recovery under way", false),
+        (field(4, 2) == 1, "unhealthy route", true),
+        (field(6, 2) == 1, "access timeout recovery under way", false),
+        (field(8, 4) > 1, "wrong configuration", true),
+        (field(12, 2) == 2, "no partition assigned", false),
+        (
+            field(14, 2) == 2,
+            "global fabric manager not connected",
+            false,
+        ),
+        (field(18, 3) > 1, "limited access capacity", false),
+    ];
+    fields
+        .into_iter()
+        .filter(|(is_bad, ..)| *is_bad)
+        .map(|(_, text, is_grave)| (text, is_grave))
+        .collect()
+}
+
+/// A site may split a node between partitions on purpose, so this only warns.
+fn domain(gpu: &Gpu, node: &Node) -> Ruling {
+    fn domain_of(gpu: &Gpu) -> Option<(&str, u32)> {
+        joined(gpu).map(|fabric| (fabric.cluster_uuid.as_str(), fabric.clique))
+    }
+    let Some(own @ (cluster, clique)) = domain_of(gpu) else {
+        return Ok(Outcome::NotApplicable);
+    };
+    let (same, other): (Vec<_>, Vec<_>) = node
+        .gpus()
+        .iter()
+        .filter_map(domain_of)
+        .partition(|domain| *domain == own);
+    if same.len() > other.len() {
+        return Ok(Outcome::Good);
+    }
+    Complaint::new("is in another NVLink domain than its siblings")
+        .detail(format!("cluster {cluster}, clique {clique}"))
+        .warn()
+}
+
+/// A100 switch boards need the Fabric Manager, but NVML does not show when it has died.
+pub fn depends_on_fabric_manager(hardware: &Hardware) -> bool {
+    let is_blind =
+        |gpu: &Gpu| gpu.board.architecture == Some(Architecture::AMPERE) && !is_attached(gpu);
+    hardware.host.nvswitches > 0 && hardware.probe.gpus.iter().any(is_blind)
+}
+
+pub fn judge_node(node: &Node, judgement: &mut Judgement) {
+    let ruling = match node.hardware.host.fabric_manager_running {
+        Some(false) if !node.just_booted() => Complaint::new("Fabric Manager is not running")
+            .detail("CUDA may fail with error 802")
+            .warn(),
+        _ => Ok(Outcome::NotApplicable),
+    };
+    judgement.add(Signal::FabricManager, None, ruling);
+}

@@ -1,0 +1,172 @@
+//! `gpus`: the driver works, and every GPU is there and answers.
+
+use super::{Complaint, Judgement, Node, Outcome, Rule, Ruling};
+use crate::model::{
+    BusOwner, Drain, Gpu, GpuId, Host, NvmlCode, Policy, ProbeEnd, Remedy, Response, Signal, State,
+    show_duration,
+};
+
+pub const RULES: &[Rule] = &[(Signal::Response, response)];
+
+/// How many GPUs NVML should show. With none, the node is not ours to judge.
+pub fn expected_gpus(host: &Host, policy: &Policy, state: &State) -> usize {
+    let owned_by = |owner| host.bus.iter().filter(|gpu| gpu.owner == owner).count();
+    let remembered = state
+        .gpus
+        .iter()
+        .filter(|known| !is_passed_through(host, &known.id));
+    match policy.expect.gpus {
+        Some(count) => count.saturating_sub(owned_by(BusOwner::Passthrough)),
+        None => remembered.count().max(owned_by(BusOwner::Us)),
+    }
+}
+
+fn is_passed_through(host: &Host, gpu: &GpuId) -> bool {
+    host.bus
+        .iter()
+        .any(|device| Some(device.pci) == gpu.pci && device.owner == BusOwner::Passthrough)
+}
+
+pub fn judge_node(node: &Node, judgement: &mut Judgement) {
+    judgement.add(Signal::Driver, None, driver(node));
+    if matches!(
+        node.hardware.probe.end,
+        ProbeEnd::Finished | ProbeEnd::NotNeeded
+    ) {
+        presence(node, judgement);
+    }
+}
+
+fn driver(node: &Node) -> Ruling {
+    let (host, probe) = (&node.hardware.host, &node.hardware.probe);
+    let reboot = Drain::live(Remedy::Reboot);
+    let not_up_yet = |summary| {
+        Complaint::new(summary).drain(if node.just_booted() {
+            Drain::live(Remedy::Wait)
+        } else {
+            reboot
+        })
+    };
+    let is_refused = |gpu: &Gpu| {
+        matches!(gpu.response, Response::Refused(_)) && gpu.alarm.is_none() && !gpu.is_lost()
+    };
+
+    match &probe.end {
+        ProbeEnd::Finished if !probe.gpus.is_empty() && probe.gpus.iter().all(is_refused) => {
+            Err("NVML gives access to none of the GPUs".into())
+        }
+        ProbeEnd::Finished | ProbeEnd::NotNeeded => Ok(Outcome::Good),
+        ProbeEnd::Hung(_) if some_gpus_alone_hang(node) => Ok(Outcome::NotApplicable),
+        ProbeEnd::Hung(limit) => Complaint::new("hangs")
+            .detail(format!("NVML gave no answer in {}", show_duration(*limit)))
+            .drain(reboot.inferred().killing_jobs()),
+        ProbeEnd::InitFailed(NvmlCode::DRIVER_NOT_LOADED) => not_up_yet("not loaded"),
+        ProbeEnd::InitFailed(NvmlCode::NOT_READY) => not_up_yet("not ready"),
+        ProbeEnd::InitFailed(NvmlCode::GPU_NOT_FOUND) => not_up_yet("finds no GPU"),
+        ProbeEnd::InitFailed(NvmlCode::VERSION_MISMATCH) => {
+            let loaded = host.module_version.as_deref().unwrap_or("another version");
+            Complaint::new("and library differ")
+                .detail(format!("the loaded kernel module is {loaded}"))
+                .drain(reboot)
+        }
+        ProbeEnd::InitFailed(code)
+            if *code != NvmlCode::CORRUPTED_INFOROM && NvmlCode::ALARMS.contains(code) =>
+        {
+            Complaint::new("cannot start a GPU")
+                .detail(code.to_string())
+                .drain(reboot.killing_jobs())
+        }
+        ProbeEnd::InitFailed(code @ NvmlCode::UNKNOWN) => Complaint::new("will not start")
+            .detail(code.to_string())
+            .drain(reboot.inferred()),
+        ProbeEnd::InitFailed(code) => Err(format!("NVML would not start: {code}")),
+        ProbeEnd::CouldNotRun(why) => Err(why.clone()),
+    }
+}
+
+/// When every GPU hangs, they are all waiting for the driver, and none of them is to blame.
+fn some_gpus_alone_hang(node: &Node) -> bool {
+    let hung = node
+        .gpus()
+        .iter()
+        .filter(|gpu| gpu.response == Response::Unfinished)
+        .count();
+    hung == 1 || (1..node.gpus().len()).contains(&hung)
+}
+
+fn response(gpu: &Gpu, node: &Node) -> Ruling {
+    let fatal = |summary, remedy| Complaint::new(summary).drain(Drain::live(remedy).killing_jobs());
+    if gpu.is_lost() {
+        return fatal("lost from the bus", Remedy::Reboot);
+    }
+    match (gpu.alarm, gpu.response, &node.hardware.probe.end) {
+        (Some(NvmlCode::INSUFFICIENT_POWER), ..) => fatal("power cable loose", Remedy::Service),
+        (Some(NvmlCode::INTERRUPT_ISSUE), ..) => fatal("interrupts not working", Remedy::Reboot),
+        (Some(NvmlCode::RESET_REQUIRED), ..) => fatal("unusable until reset", Remedy::Reset),
+        (_, Response::Unfinished, ProbeEnd::Hung(limit)) if some_gpus_alone_hang(node) => {
+            Complaint::new("hangs")
+                .detail(format!("no answer in {}", show_duration(*limit)))
+                .drain(Drain::live(Remedy::Reboot).inferred().killing_jobs())
+        }
+        (_, Response::Unfinished, _) => Err("no answer".into()),
+        (_, Response::Refused(code), _) => Err(code.to_string()),
+        (Some(NvmlCode::CORRUPTED_INFOROM), ..) => Complaint::new("has a corrupt InfoROM").warn(),
+        (_, Response::Complete, _) => Ok(Outcome::Good),
+    }
+}
+
+/// Judged by count, since a virtual machine's GPUs can all have new addresses after a restart.
+fn presence(node: &Node, judgement: &mut Judgement) {
+    let (host, probe) = (&node.hardware.host, &node.hardware.probe);
+    let seen = probe.gpus.len() + probe.hidden.len();
+    let expected = expected_gpus(host, node.policy, node.state);
+    if seen >= expected {
+        return judgement.add(Signal::Presence, None, Ok(Outcome::Good));
+    }
+
+    let is_on_bus = |id: &GpuId| host.bus.iter().any(|gpu| Some(gpu.pci) == id.pci);
+    let missing = |id: Option<&GpuId>| {
+        let on_bus = id.is_some_and(is_on_bus);
+        let summary = match id {
+            Some(_) if on_bus => "unknown to the driver".into(),
+            Some(_) => "gone from the bus".into(),
+            None => format!("GPUs, {seen} of {expected} found"),
+        };
+        let drain = Drain::live(Remedy::Reboot).killing_jobs();
+        let only_remembered = !on_bus && node.policy.expect.gpus.is_none();
+        let complaint = Complaint::new(summary).detail(format!("{expected} expected"));
+        complaint.drain(if only_remembered {
+            drain.inferred()
+        } else {
+            drain
+        })
+    };
+
+    let absent = absent_gpus(node);
+    if absent.len() != expected - seen {
+        return judgement.add(Signal::Presence, None, missing(None));
+    }
+    for id in &absent {
+        judgement.add(Signal::Presence, Some(id), missing(Some(id)));
+    }
+}
+
+fn absent_gpus(node: &Node) -> Vec<GpuId> {
+    let (host, probe) = (&node.hardware.host, &node.hardware.probe);
+    let remembered = node.state.gpus.iter().map(|known| known.id.clone());
+    let on_bus = host
+        .bus
+        .iter()
+        .filter(|gpu| gpu.owner == BusOwner::Us)
+        .map(|gpu| GpuId::at(gpu.pci));
+    let never_seen = on_bus.filter(|id| node.state.known(id).is_none());
+    let is_accounted_for = |id: &GpuId| {
+        probe.gpus.iter().any(|gpu| gpu.id.pci == id.pci)
+            || id.pci.is_some_and(|pci| probe.hidden.contains(&pci))
+            || is_passed_through(host, id)
+    };
+    remembered
+        .chain(never_seen)
+        .filter(|id| !is_accounted_for(id))
+        .collect()
+}

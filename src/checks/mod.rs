@@ -1,0 +1,131 @@
+//! Judges an observation. Pure, with one file for each check.
+//!
+//! Most of a check is a table of [`Rule`]s, each of which reads one signal from one GPU.
+
+mod boards;
+mod ecc;
+mod fabric;
+mod gpus;
+mod identify;
+mod judgement;
+mod nvlink;
+mod nvlink_errors;
+mod pcie;
+mod recovery;
+mod remap;
+mod thermal;
+mod xid;
+
+use crate::model::{Gpu, GpuId, Hardware, KnownGpu, Moment, PciAddress, Policy, Signal, State};
+use crate::xid::Incident;
+
+pub use fabric::depends_on_fabric_manager;
+pub use gpus::expected_gpus;
+pub use identify::identify;
+use judgement::{Complaint, Outcome, Ruling};
+pub use judgement::{Judgement, NotChecked};
+pub use xid::{LogCoverage, incidents};
+
+type Rule = (Signal, fn(&Gpu, &Node) -> Ruling);
+
+const RULES: [&[Rule]; 9] = [
+    gpus::RULES,
+    nvlink::RULES,
+    nvlink_errors::RULES,
+    fabric::RULES,
+    remap::RULES,
+    ecc::RULES,
+    recovery::RULES,
+    thermal::RULES,
+    pcie::RULES,
+];
+
+/// Everything that is known about the node, now and from before.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    pub now: &'a Moment,
+    pub hardware: Option<&'a Hardware>,
+    pub policy: &'a Policy,
+    pub state: &'a State,
+}
+
+/// The same, for the rules, which run only after a probe.
+struct Node<'a> {
+    now: &'a Moment,
+    hardware: &'a Hardware,
+    policy: &'a Policy,
+    state: &'a State,
+}
+
+pub fn judge(facts: Facts, log: &LogCoverage, incidents: &[Incident]) -> Judgement {
+    let Facts {
+        now,
+        hardware,
+        policy,
+        state,
+    } = facts;
+    let mut judgement = Judgement {
+        probed: hardware.is_some(),
+        ..Judgement::default()
+    };
+    if let Some(hardware) = hardware {
+        let node = Node {
+            now,
+            hardware,
+            policy,
+            state,
+        };
+        gpus::judge_node(&node, &mut judgement);
+        fabric::judge_node(&node, &mut judgement);
+        for (signal, rule) in RULES.into_iter().flatten() {
+            for gpu in node.gpus() {
+                judgement.add(*signal, Some(&gpu.id), rule(gpu, &node));
+            }
+        }
+    }
+    xid::judge(facts, log, incidents, &mut judgement);
+    judgement.drop_checks(&policy.disabled);
+    judgement
+}
+
+impl Facts<'_> {
+    fn probed(&self, pci: PciAddress) -> Option<&Gpu> {
+        self.hardware?
+            .probe
+            .gpus
+            .iter()
+            .find(|gpu| gpu.id.pci == Some(pci))
+    }
+
+    /// The fullest name for the GPU that a log line means.
+    pub fn gpu_at(&self, pci: PciAddress) -> GpuId {
+        let bare = GpuId::at(pci);
+        let remembered = || self.state.known(&bare).map(|known| &known.id);
+        self.probed(pci)
+            .map(|gpu| &gpu.id)
+            .or_else(remembered)
+            .unwrap_or(&bare)
+            .clone()
+    }
+}
+
+impl Node<'_> {
+    fn gpus(&self) -> &[Gpu] {
+        &self.hardware.probe.gpus
+    }
+
+    fn others<'a>(&'a self, gpu: &'a Gpu) -> impl Iterator<Item = &'a Gpu> {
+        self.gpus()
+            .iter()
+            .filter(|other| other.id.index != gpu.id.index)
+    }
+
+    fn known(&self, gpu: &Gpu) -> Option<&KnownGpu> {
+        self.state.known(&gpu.id)
+    }
+
+    /// Drivers load, links train and fabrics form for some minutes after a boot.
+    fn just_booted(&self) -> bool {
+        self.now.uptime.since_boot() < self.policy.boot_grace
+    }
+}

@@ -1,0 +1,49 @@
+//! `pcie`: the link is worse than it used to be.
+//!
+//! Healthy cloud GPUs run at half width and carry hundreds of old replays, so only change counts.
+
+use super::{Complaint, Node, Outcome, Rule, Ruling};
+use crate::model::{Gpu, Signal};
+
+pub const RULES: &[Rule] = &[(Signal::PcieLink, link), (Signal::PcieReplays, replays)];
+
+/// NVIDIA's DCGM allows this many on each lane each minute at generation 4, and twice that per generation.
+const REPLAYS_AT_GENERATION_4: f64 = 0.96;
+
+fn link(gpu: &Gpu, node: &Node) -> Ruling {
+    let width = *gpu.condition.pcie_width.or_why_not()?;
+    let generation = *gpu.condition.pcie_generation.or_why_not()?;
+    let best = node
+        .known(gpu)
+        .map(|known| (known.best_pcie_width, known.best_pcie_generation));
+    match best.unwrap_or_default() {
+        (Some(best), _) if width < best => {
+            Complaint::new(format!("PCIe link is x{width}, down from x{best}")).warn()
+        }
+        (_, Some(best)) if generation < best => Complaint::new(format!(
+            "PCIe link is generation {generation}, down from {best}"
+        ))
+        .warn(),
+        _ => Ok(Outcome::Good),
+    }
+}
+
+fn replays(gpu: &Gpu, node: &Node) -> Ruling {
+    let now = *gpu.condition.pcie_replays.or_why_not()?;
+    let last_look = node
+        .known(gpu)
+        .and_then(|known| Some((known.counts.pcie_replays?, known.counts.read_at)));
+    let Some((before, read_at)) = last_look else {
+        return Ok(Outcome::Good);
+    };
+    let added = now.saturating_sub(before);
+    let minutes = (node.now.uptime.since(read_at).as_secs_f64() / 60.0).max(1.0);
+    let lanes = f64::from(*gpu.condition.pcie_width.or_why_not()?);
+    let speed = (f64::from(*gpu.condition.pcie_generation.or_why_not()?) - 4.0).exp2();
+    if added as f64 <= REPLAYS_AT_GENERATION_4 * speed * lanes * minutes {
+        return Ok(Outcome::Good);
+    }
+    Complaint::new("PCIe link is replaying packets")
+        .detail(format!("{added} in {minutes:.0} min"))
+        .warn()
+}

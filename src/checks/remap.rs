@@ -1,0 +1,71 @@
+//! `remap`: the GPU's own repairs of its memory. A count of past remaps is no fault.
+
+use super::{Complaint, Node, Outcome, Rule, Ruling};
+use crate::model::{Drain, Gpu, Reading, Remedy, Signal, counted};
+
+pub const RULES: &[Rule] = &[
+    (Signal::Remaps, remaps),
+    (Signal::SpareRows, spare_rows),
+    (Signal::RetiredPages, retired_pages),
+];
+
+/// NVIDIA's DCGM uses both limits.
+const MOST_UNCORRECTABLE_ROWS: u64 = 512;
+const MOST_RETIRED_PAGES: u32 = 63;
+
+fn remaps(gpu: &Gpu, _: &Node) -> Ruling {
+    if gpu.memory.remaps == Reading::Unsupported && gpu.memory.retired_pages.value().is_some() {
+        return Ok(Outcome::NotApplicable);
+    }
+    let remaps = gpu.memory.remaps.or_why_not()?;
+    let rows = || {
+        format!(
+            "{} remapped after uncorrectable errors",
+            counted(remaps.uncorrectable_rows, "row")
+        )
+    };
+    if remaps.failed {
+        Complaint::new("failed")
+            .detail("a row remap failed, which is NVIDIA's test for replacement")
+            .drain(Drain::live(Remedy::Service))
+    } else if remaps.pending {
+        Complaint::new("pending")
+            .detail("a row remap takes effect at the next reset")
+            .drain(Drain::live(Remedy::Reset))
+    } else if remaps.uncorrectable_rows >= MOST_UNCORRECTABLE_ROWS {
+        Complaint::new("is at its limit of remapped rows")
+            .detail(rows())
+            .warn()
+    } else {
+        Ok(Outcome::Good)
+    }
+}
+
+fn spare_rows(gpu: &Gpu, _: &Node) -> Ruling {
+    if gpu.memory.banks_without_spare_rows == Reading::Unsupported {
+        return Ok(Outcome::NotApplicable);
+    }
+    match *gpu.memory.banks_without_spare_rows.or_why_not()? {
+        0 => Ok(Outcome::Good),
+        banks => Complaint::new("is running out of spare rows")
+            .detail(format!("none left in {}", counted(banks, "bank")))
+            .warn(),
+    }
+}
+
+fn retired_pages(gpu: &Gpu, _: &Node) -> Ruling {
+    if gpu.memory.retired_pages == Reading::Unsupported {
+        return Ok(Outcome::NotApplicable);
+    }
+    let pages = gpu.memory.retired_pages.or_why_not()?;
+    match pages.count {
+        Some(count @ MOST_RETIRED_PAGES..) => Complaint::new("has too many retired pages")
+            .detail(counted(count, "page"))
+            .drain(Drain::live(Remedy::Service)),
+        // Unlike a row awaiting its remap, the page stays in use until the driver next attaches the GPU.
+        _ if pages.pending => {
+            Complaint::new("page retirement pending").drain(Drain::live(Remedy::Reset))
+        }
+        _ => Ok(Outcome::Good),
+    }
+}

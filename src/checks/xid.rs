@@ -1,0 +1,123 @@
+//! `xid`: what the driver has logged since the last look.
+
+use std::time::Duration;
+
+use super::{Complaint, Facts, Judgement, Outcome};
+use crate::model::{
+    Architecture, Class, Drain, Event, Finding, GpuId, Logged, Message, Signal, Symptom, counted,
+    show_duration,
+};
+use crate::xid::{self, Culprit, GpuTraits, Incident};
+
+/// How far the log can be relied on.
+#[derive(Debug, Default)]
+pub struct LogCoverage<'a> {
+    pub unreadable: Option<&'a str>,
+    pub records_lost: u64,
+}
+
+pub fn incidents<'a>(events: &'a [Event], facts: Facts) -> Vec<Incident<'a>> {
+    xid::incidents(events, |message| {
+        xid::assess(message, traits(message, facts), &facts.policy.classes)
+    })
+}
+
+fn traits(message: &Message, facts: Facts) -> GpuTraits {
+    let probed = message.gpu().and_then(|pci| facts.probed(pci));
+    let known = message
+        .gpu()
+        .and_then(|pci| facts.state.known(&GpuId::at(pci)));
+    let architecture = probed
+        .and_then(|gpu| gpu.board.architecture)
+        .or_else(|| known?.board.architecture);
+    GpuTraits {
+        is_hopper: architecture == Some(Architecture::HOPPER),
+        reports_pending_remaps: match probed {
+            Some(gpu) => gpu.memory.reports_pending_remaps(),
+            None => known.is_some_and(|known| known.reports_pending_remaps),
+        },
+    }
+}
+
+pub(super) fn judge(
+    facts: Facts,
+    log: &LogCoverage,
+    incidents: &[Incident],
+    judgement: &mut Judgement,
+) {
+    let readable = log
+        .unreadable
+        .map_or(Ok(Outcome::Good), |why| Err(why.to_owned()));
+    judgement.add(Signal::KernelLog, None, readable);
+
+    if facts
+        .hardware
+        .is_some_and(|hardware| hardware.host.xid_logging_disabled)
+    {
+        let complaint =
+            Complaint::new("Xid logging is switched off in the driver").detail("RmLogonRC is 0");
+        judgement.add(Signal::LogCoverage, None, complaint.warn());
+        judgement.add(
+            Signal::LogCoverage,
+            None,
+            Err("the driver logs no Xids".into()),
+        );
+    } else if log.records_lost > 0 {
+        let detail = format!(
+            "{} overwritten unread; raise log_buf_len",
+            counted(log.records_lost, "record")
+        );
+        judgement.add(
+            Signal::LogCoverage,
+            None,
+            Complaint::new("the kernel log has a gap")
+                .detail(detail)
+                .warn(),
+        );
+    }
+
+    for incident in incidents {
+        let notable = incident
+            .culprits()
+            .into_iter()
+            .filter(|culprit| culprit.class >= Class::Watch);
+        judgement
+            .findings
+            .extend(notable.map(|culprit| finding(&culprit, facts)));
+    }
+}
+
+fn finding(culprit: &Culprit, facts: Facts) -> Finding {
+    let Culprit {
+        root,
+        class,
+        last_at,
+        kills_jobs,
+    } = *culprit;
+    // On the first look ever, nothing says whether somebody has dealt with an old fault since.
+    let age = facts.now.uptime.since(last_at);
+    let is_stale = facts.state.cursor.is_none() && age > facts.policy.lookback;
+    let whole_minutes = Duration::from_secs(age.as_secs() / 60 * 60);
+
+    let symptom = Symptom {
+        signal: Signal::KernelLog,
+        gpu: root.message().gpu().map(|pci| facts.gpu_at(pci)),
+        summary: root.assessment.summary.clone(),
+        detail: is_stale
+            .then(|| format!("{} ago, before xid.lookback", show_duration(whole_minutes))),
+        logged: Some(Logged {
+            name: root.message().name,
+            rank: root.assessment.rank,
+            first: root.first.at,
+            last: last_at,
+        }),
+    };
+    let remedy = class.remedy().filter(|_| !is_stale);
+    Finding {
+        symptom,
+        drain: remedy.map(|remedy| Drain {
+            kills_jobs,
+            ..Drain::event(remedy)
+        }),
+    }
+}
