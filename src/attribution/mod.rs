@@ -1,0 +1,47 @@
+//! Ties GPU errors to the job that held the GPU, and says whose fault they were. Pure.
+//!
+//! A run is bounded by its place in the kernel log and by its GPUs. Clocks drift, and the pid in an
+//! Xid line is often a bystander's, so neither is used.
+
+mod allocation;
+pub mod comment;
+mod witness;
+pub mod wording;
+
+use crate::model::{Allocation, Blame, Cause, Doubt, Run, Sighting};
+
+pub use allocation::allocate;
+pub use witness::{Occurrence, take_news, witness};
+
+pub fn cause(run: &Run) -> Cause {
+    match (run.root().map(|root| root.blame), run.doubt) {
+        (_, Some(Doubt::NoStart)) => Cause::Unknown,
+        (Some(Blame::Hardware), _) => Cause::Hardware,
+        // A burst of a program's own errors can push their real cause out of the log.
+        (_, Some(_)) | (Some(Blame::Ambiguous | Blame::Echo), _) => Cause::Unknown,
+        (Some(Blame::Application), None) => Cause::Application,
+        (None, None) => Cause::None,
+    }
+}
+
+/// A fault that makes a step's GPUs unfit. `positions` names them; with none, the step has all the run's.
+pub fn standing_fault<'a>(run: &'a Run, positions: &[u32]) -> Option<&'a Sighting> {
+    let is_in_the_step = |sighting: &&Sighting| match (&run.allocation, &sighting.gpu) {
+        (Allocation::Gpus(shares), Some(gpu)) if !positions.is_empty() => {
+            let mut on_it = shares.iter().filter(|share| share.gpu.is(gpu));
+            on_it.any(|share| {
+                share
+                    .position
+                    .is_none_or(|position| positions.contains(&position))
+            })
+        }
+        _ => true,
+    };
+    let lasting = run
+        .sightings
+        .iter()
+        .filter(|sighting| sighting.lasting && sighting.blame == Blame::Hardware);
+    lasting
+        .filter(is_in_the_step)
+        .max_by_key(|sighting| sighting.precedence())
+}

@@ -1,0 +1,183 @@
+//! Decides which runs an error touched, and keeps it in their records.
+
+use crate::checks::Facts;
+use crate::model::{
+    Allocation, Blame, Class, GpuId, Hold, Logged, Moment, Rank, Run, Share, Sighting, Signal,
+    Symptom,
+};
+use crate::xid::{Assessed, INCIDENT_WINDOW};
+
+/// Enough for any cascade, and it bounds the state whatever a job logs.
+const MOST_SIGHTINGS: usize = 16;
+
+/// An error on the node, before it is known whose it is.
+#[derive(Clone, Debug)]
+pub struct Occurrence {
+    pub sighting: Sighting,
+    mig_instance: Option<u32>,
+}
+
+impl Occurrence {
+    /// `None` for a line that cannot have ended a job.
+    pub fn logged(line: &Assessed, facts: Facts) -> Option<Self> {
+        let blame = line.assessment.blame.filter(|_| !line.is_echo)?;
+        let message = line.message();
+        let logged = Logged {
+            name: message.name,
+            rank: line.assessment.rank,
+            first: line.first.at,
+            last: line.last_at,
+        };
+        let symptom = Symptom {
+            signal: Signal::KernelLog,
+            gpu: message.gpu().map(|pci| facts.gpu_at(pci)),
+            summary: line.assessment.summary.clone(),
+            detail: None,
+            logged: Some(logged),
+        };
+        let sighting = Sighting {
+            kind: message.name.kind.to_string(),
+            code: message.name.code,
+            description: symptom.headline(),
+            gpu: symptom.gpu,
+            blame,
+            rank: logged.rank,
+            at: facts.now.wall_at(logged.first),
+            first_seen: logged.first,
+            last_seen: logged.last,
+            lasting: line.assessment.class >= Class::Reset,
+            uncontained: matches!(message.name.xid(), Some(95 | 140)),
+            told: false,
+        };
+        Some(Self {
+            sighting,
+            mig_instance: message.mig_instance,
+        })
+    }
+
+    /// A fault that a probe found, such as a link that died with no Xid.
+    pub fn probed(hold: &Hold, now: &Moment) -> Option<Self> {
+        let sighting = Sighting {
+            kind: hold.symptom.signal.check().to_string(),
+            code: None,
+            gpu: hold.symptom.gpu.clone(),
+            description: hold.symptom.headline(),
+            blame: Blame::Hardware,
+            rank: Rank::Reading,
+            at: now.wall,
+            first_seen: now.uptime,
+            last_seen: now.uptime,
+            lasting: true,
+            uncontained: false,
+            told: false,
+        };
+        (hold.drain.kills_jobs && hold.symptom.logged.is_none()).then_some(Self {
+            sighting,
+            mig_instance: None,
+        })
+    }
+
+    fn may_touch(&self, run: &Run) -> bool {
+        let is_on = |share: &Share| {
+            // A fault that outlasts the program takes down the whole GPU, whichever instance met it.
+            let is_in_another_instance = share
+                .mig_instance
+                .zip(self.mig_instance)
+                .is_some_and(|(ours, theirs)| ours != theirs);
+            let on_this_gpu = self
+                .sighting
+                .gpu
+                .as_ref()
+                .is_none_or(|gpu| gpu.is(&share.gpu));
+            on_this_gpu && (self.sighting.lasting || !is_in_another_instance)
+        };
+        run.rejection.is_none()
+            && match &run.allocation {
+                Allocation::Gpus(shares) => shares.iter().any(is_on),
+                Allocation::WholeNode | Allocation::Unmapped => true,
+            }
+    }
+
+    /// `is_shared` says that another run could be the one that it touched.
+    fn blame_for(&self, run: &Run, is_shared: bool) -> Blame {
+        let surely_on_its_gpus = match run.allocation {
+            _ if self.sighting.gpu.is_none() => true,
+            Allocation::Gpus(_) => true,
+            Allocation::WholeNode => !is_shared,
+            Allocation::Unmapped => false,
+        };
+        match self.sighting.blame {
+            Blame::Hardware if surely_on_its_gpus => Blame::Hardware,
+            Blame::Application if surely_on_its_gpus && !is_shared => Blame::Application,
+            Blame::Echo => Blame::Echo,
+            _ => Blame::Ambiguous,
+        }
+    }
+}
+
+/// Adds the error to the open runs that it touched, and to those that it missed by a moment.
+pub fn witness(runs: &mut [Run], occurrence: &Occurrence) {
+    let is_shared = runs
+        .iter()
+        .filter(|run| run.ended.is_none() && occurrence.may_touch(run))
+        .count()
+        > 1;
+    for run in runs.iter_mut().filter(|run| occurrence.may_touch(run)) {
+        let blame = occurrence.blame_for(run, is_shared);
+        // The driver can take seconds to log the fault that killed a job.
+        let came_just_after =
+            |end: &Moment| occurrence.sighting.first_seen.since(end.uptime) <= INCIDENT_WINDOW;
+        if run
+            .ended
+            .as_ref()
+            .is_none_or(|end| blame == Blame::Hardware && came_just_after(end))
+        {
+            note(
+                run,
+                Sighting {
+                    blame,
+                    ..occurrence.sighting.clone()
+                },
+            );
+        }
+    }
+}
+
+fn note(run: &mut Run, new: Sighting) {
+    let is_a_repeat = |old: &&mut Sighting| {
+        (&old.kind, old.code, &old.gpu, old.blame) == (&new.kind, new.code, &new.gpu, new.blame)
+    };
+    if let Some(old) = run.sightings.iter_mut().find(is_a_repeat) {
+        // After a pause it is another incident, and news again, unless the GPU was already beyond use.
+        old.told &= old.lasting || new.first_seen.since(old.last_seen) <= INCIDENT_WINDOW;
+        old.last_seen = new.last_seen;
+        return;
+    }
+    run.sightings.push(new);
+    if run.sightings.len() > MOST_SIGHTINGS {
+        run.sightings
+            .sort_by_key(|sighting| std::cmp::Reverse(sighting.precedence()));
+        run.sightings.pop();
+    }
+}
+
+/// The error that the job's user has yet to hear about. Each incident is told once.
+pub fn take_news(run: &mut Run) -> Option<Sighting> {
+    let is_covered_by = |new: &Sighting, told: &Sighting| {
+        let same_incident = new.last_seen.since(told.last_seen) <= INCIDENT_WINDOW;
+        let same_dead_gpu =
+            told.lasting && GpuId::same_subject(told.gpu.as_ref(), new.gpu.as_ref());
+        told.told && told.blame >= new.blame && (same_incident || same_dead_gpu)
+    };
+    // In a job of many nodes, only the one with the fault speaks.
+    let untold = run
+        .sightings
+        .iter()
+        .filter(|new| !new.told && new.blame != Blame::Echo);
+    let news = untold.filter(|new| !run.sightings.iter().any(|told| is_covered_by(new, told)));
+    let news = news.max_by_key(|sighting| sighting.precedence()).cloned();
+    run.sightings
+        .iter_mut()
+        .for_each(|sighting| sighting.told = true);
+    news
+}

@@ -1,0 +1,162 @@
+//! Brings the node's state in Slurm into line with its holds, without touching anybody else's drain.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::holds;
+use super::reason::{all_inferred, reason};
+use crate::model::{
+    Evidence, FailedHook, Hold, JobScript, NodeView, Outage, Record, Release, Remedy, State,
+};
+
+const MOST_CLAIMS: usize = 16;
+
+/// Whose doing the node's present state is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Standing {
+    InService,
+    OurDrain,
+    ForeignDrain,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Command {
+    Drain(String),
+    Resume,
+}
+
+/// What the controller said, and what the caller may do about it.
+pub struct Outlook<'a> {
+    pub view: &'a NodeView,
+    /// `State::last_serial` from before the controller was asked: its answer cannot be about later holds.
+    pub serial_before: u64,
+    pub budget_is_spent: bool,
+    pub may_resume: bool,
+    pub repair_is_running: bool,
+}
+
+pub fn standing(state: &State, view: &NodeView) -> Standing {
+    let Some(outage) = &view.outage else {
+        return Standing::InService;
+    };
+    // Slurm appends " : reboot issued" and the like. Anything else that is added is a person's note.
+    let matches = |ours: &String| {
+        outage
+            .reason
+            .strip_prefix(ours)
+            .is_some_and(|added| added.is_empty() || added.starts_with(" : reboot"))
+    };
+    // A node that has lost its state finds the same fault again, and so recognises its own words.
+    let is_ours = state
+        .claim
+        .reasons
+        .iter()
+        .chain(&reason(&state.holds))
+        .any(matches)
+        || state
+            .claim
+            .failed_hooks
+            .iter()
+            .any(|hook| caused(hook, outage));
+    if is_ours {
+        Standing::OurDrain
+    } else {
+        Standing::ForeignDrain
+    }
+}
+
+/// The site's own prolog fails with the same words, so the time has to match too.
+fn caused(hook: &FailedHook, outage: &Outage) -> bool {
+    let allowing_for_skew_and_delay = SignedDuration::from_secs(-5)..=SignedDuration::from_secs(30);
+    let words = match hook.script {
+        JobScript::Prolog => "Prolog error",
+        JobScript::Epilog => "Epilog error",
+    };
+    let is_timely =
+        |since: Timestamp| allowing_for_skew_and_delay.contains(&since.duration_since(hook.at));
+    outage.reason == words && outage.since.is_some_and(is_timely)
+}
+
+/// Whether [`reconcile`] will look at `budget_is_spent`, which costs another question to the controller.
+pub fn needs_budget(state: &State, view: &NodeView) -> bool {
+    view.outage.is_none() && !state.holds.is_empty() && all_inferred(&state.holds)
+}
+
+/// The state must be saved before the command is sent, and this called again to read the result back.
+pub fn reconcile(
+    state: &mut State,
+    outlook: &Outlook,
+    records: &mut Vec<Record>,
+) -> Option<Command> {
+    let view = outlook.view;
+    let standing = standing(state, view);
+    if !outlook.repair_is_running {
+        records.extend(accept_resume(state, view));
+    }
+    for hold in &mut state.holds {
+        let is_shown = standing == Standing::OurDrain && hold.serial <= outlook.serial_before;
+        hold.shown_by = is_shown.then(|| view.controller.clone());
+    }
+
+    let Some(reason) = reason(&state.holds) else {
+        return without_holds(state, standing, outlook);
+    };
+    let is_spared = needs_budget(state, view) && outlook.budget_is_spent;
+    if is_spared && !state.storm {
+        records.push(Record::Storm {
+            reason: reason.clone(),
+        });
+    }
+    state.storm = is_spared;
+    if is_spared || standing == Standing::ForeignDrain {
+        return None;
+    }
+
+    let is_up_to_date = view
+        .outage
+        .as_ref()
+        .is_some_and(|outage| outage.reason.starts_with(&reason));
+    let is_going_down = view.rebooting && standing == Standing::OurDrain;
+    if !state.claim.reasons.contains(&reason) {
+        push_bounded(&mut state.claim.reasons, reason.clone());
+    }
+    (!is_up_to_date && !is_going_down).then_some(Command::Drain(reason))
+}
+
+/// Ends the holds that an administrator's resume answers for.
+pub fn accept_resume(state: &mut State, view: &NodeView) -> Vec<Record> {
+    holds::release(state, |hold| {
+        (view.outage.is_none() && was_resumed(hold, view)).then_some(Release::Resumed)
+    })
+}
+
+/// A controller that restarts can forget a drain, and that must not pass for a person's decision.
+fn was_resumed(hold: &Hold, view: &NodeView) -> bool {
+    let is_theirs_to_end =
+        hold.drain.evidence == Evidence::Event && hold.drain.remedy != Remedy::Service;
+    is_theirs_to_end && !hold.under_repair && hold.shown_by.as_ref() == Some(&view.controller)
+}
+
+fn without_holds(state: &mut State, standing: Standing, outlook: &Outlook) -> Option<Command> {
+    if standing != Standing::OurDrain {
+        state.claim = Default::default();
+        return None;
+    }
+    // An epilog that is still running may be about to fail, and a resume cancels a requested reboot.
+    let is_settled =
+        !outlook.view.completing && !outlook.view.rebooting && !outlook.repair_is_running;
+    (outlook.may_resume && is_settled).then_some(Command::Resume)
+}
+
+/// Called before a hook exits 1, unless the node is known to be out under somebody else's reason.
+pub fn claim_failed_hook(state: &mut State, script: JobScript, at: Timestamp) {
+    push_bounded(&mut state.claim.failed_hooks, FailedHook { script, at });
+}
+
+/// The first entry stays, since it may be the one that Slurm shows.
+fn push_bounded<T>(list: &mut Vec<T>, item: T) {
+    if list.len() >= MOST_CLAIMS {
+        list.remove(1);
+    }
+    list.push(item);
+}

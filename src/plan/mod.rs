@@ -1,0 +1,202 @@
+//! Decides what a node remembers and does next. Pure: a dry run is this code with its result printed.
+
+mod baseline;
+pub mod budget;
+pub mod drain;
+mod holds;
+pub mod operator;
+pub mod reason;
+pub mod repair;
+pub mod requeue;
+mod runs;
+
+use crate::attribution::Occurrence;
+use crate::checks::{self, Facts, Judgement, LogCoverage};
+use crate::model::{
+    Doubt, Event, GpuRequest, Hold, JobId, KernelLog, Mode, Moment, Observation, Policy, Record,
+    Run, Sequence, State, Uptime,
+};
+use crate::xid::Incident;
+
+/// Why the node is being looked at.
+#[derive(Clone, Debug)]
+pub enum Trigger {
+    JobStarts(Job),
+    JobEnds(Job),
+    Look,
+}
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub id: JobId,
+    pub restarts: u32,
+    pub gpus: GpuRequest,
+    pub wants_requeue: bool,
+}
+
+impl Trigger {
+    pub fn job(&self) -> Option<&Job> {
+        match self {
+            Self::JobStarts(job) | Self::JobEnds(job) => Some(job),
+            Self::Look => None,
+        }
+    }
+}
+
+/// What came of one look, besides the change to the state.
+#[derive(Debug)]
+pub struct Plan {
+    pub mode: Mode,
+    pub judgement: Judgement,
+    /// Faults that were not held before.
+    pub new_holds: Vec<Hold>,
+    pub records: Vec<Record>,
+}
+
+impl Plan {
+    pub fn ended_run(&self, job: JobId) -> Option<&Run> {
+        self.records.iter().rev().find_map(|record| match record {
+            Record::RunEnded { run, .. } if run.job == job => Some(run),
+            _ => None,
+        })
+    }
+}
+
+/// Takes one observation into the node's state.
+///
+/// Hooks overlap, so `state` may already know more than `observation`. Whatever it has seen is left out.
+pub fn advance(
+    state: &mut State,
+    observation: &Observation,
+    policy: &Policy,
+    trigger: &Trigger,
+    node: &str,
+) -> Plan {
+    let Observation { now, log, hardware } = observation;
+    let mut records = Vec::new();
+    if let Some(last_look) = state.last_look.clone().filter(|look| look.boot != now.boot) {
+        let crash = Facts {
+            now: &last_look,
+            hardware: None,
+            policy,
+            state,
+        };
+        let occurrences = logged_occurrences(&checks::incidents(&log.before_crash, crash), crash);
+        records.extend(runs::close_after_crash(state, &occurrences, &last_look));
+        begin_boot(state, last_look.uptime);
+    }
+    move_clock(state, now);
+
+    let hardware = hardware
+        .as_ref()
+        .filter(|hardware| hardware.probe.began >= state.last_probe);
+    let (events, coverage) = unseen(log, state);
+    let facts = Facts {
+        now,
+        hardware,
+        policy,
+        state,
+    };
+    let incidents = checks::incidents(events, facts);
+    let judgement = checks::judge(facts, &coverage, &incidents);
+    let mut occurrences = logged_occurrences(&incidents, facts);
+
+    let mode = state.mode(policy);
+    let look = holds::Look {
+        now,
+        hardware,
+        policy,
+        judgement: &judgement,
+        events,
+    };
+    let new_holds = holds::update(state, &look, mode, &mut records);
+    occurrences.extend(
+        new_holds
+            .iter()
+            .filter_map(|hold| Occurrence::probed(hold, now)),
+    );
+    if let Some(hardware) = hardware {
+        baseline::update(state, hardware, &judgement, now);
+        state.blind = judgement.blind_spots().next().is_some();
+    }
+    if matches!(trigger, Trigger::JobStarts(_)) && state.holds.is_empty() {
+        // The node is taking jobs, so any "Prolog error" from here on is not ours.
+        state.claim.failed_hooks.clear();
+    }
+
+    let is_silent = hardware.is_some_and(|hardware| hardware.host.xid_logging_disabled);
+    let doubt = match coverage {
+        LogCoverage { unreadable, .. } if unreadable.is_some() || is_silent => {
+            Some(Doubt::LogUnreadable)
+        }
+        LogCoverage { records_lost, .. } => (records_lost > 0).then_some(Doubt::LogGap),
+    };
+    records.extend(runs::update(state, trigger, &occurrences, doubt, now));
+    if mode == Mode::Enforce {
+        runs::queue_comments(state, &records, node);
+    }
+    if log.unreadable.is_none() && log.end.next >= first_unseen(log, state) {
+        state.cursor = Some(log.end.clone());
+    }
+    Plan {
+        mode,
+        judgement,
+        new_holds,
+        records,
+    }
+}
+
+fn begin_boot(state: &mut State, last_uptime: Uptime) {
+    state.time_in_earlier_boots = state.time_in_earlier_boots.plus(last_uptime.since_boot());
+    state.last_look = None;
+    state.last_probe = Uptime::default();
+    for gpu in &mut state.gpus {
+        gpu.counts = Default::default();
+    }
+}
+
+fn move_clock(state: &mut State, now: &Moment) {
+    if state
+        .last_look
+        .as_ref()
+        .is_none_or(|look| look.uptime <= now.uptime)
+    {
+        state.last_look = Some(now.clone());
+    }
+    let running_time = state.running_time();
+    state
+        .pause
+        .take_if(|pause| now.wall >= pause.until || running_time >= pause.until_running);
+}
+
+fn first_unseen(log: &KernelLog, state: &State) -> Sequence {
+    let cursor = state
+        .cursor
+        .as_ref()
+        .filter(|cursor| cursor.boot == log.end.boot);
+    cursor.map(|cursor| cursor.next).unwrap_or_default()
+}
+
+fn unseen<'a>(log: &'a KernelLog, state: &State) -> (&'a [Event], LogCoverage<'a>) {
+    let first = first_unseen(log, state);
+    let seen = log.events.partition_point(|event| event.sequence < first);
+    let records_lost = log
+        .gaps
+        .iter()
+        .map(|gap| gap.end.0.saturating_sub(gap.start.max(first).0))
+        .sum();
+    (
+        &log.events[seen..],
+        LogCoverage {
+            unreadable: log.unreadable.as_deref(),
+            records_lost,
+        },
+    )
+}
+
+fn logged_occurrences(incidents: &[Incident], facts: Facts) -> Vec<Occurrence> {
+    let lines = incidents.iter().flat_map(Incident::lines);
+    lines
+        .filter_map(|line| Occurrence::logged(line, facts))
+        .collect()
+}

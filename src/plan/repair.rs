@@ -1,0 +1,156 @@
+//! The steps of a repair: reset, else reboot, else a person.
+
+use super::holds;
+use super::reason::leading;
+use crate::checks::Judgement;
+use crate::model::{
+    BootId, Evidence, Hold, NodeView, Record, Release, Remedy, RepairAttempt, RepairMethod, State,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    Begin(RepairMethod),
+    Verify(RepairMethod),
+    AwaitReboot,
+    /// There is no hold, or none that a reset or reboot would end.
+    Nothing,
+}
+
+pub fn next_step(state: &State, boot: &BootId, view: Option<&NodeView>) -> Step {
+    match &state.repair {
+        Some(attempt) if attempt.boot != *boot => return Step::Verify(RepairMethod::Reboot),
+        Some(attempt) if attempt.carried_out && attempt.method == RepairMethod::Reset => {
+            return Step::Verify(RepairMethod::Reset);
+        }
+        _ if view.is_some_and(|view| view.rebooting) && !state.holds.is_empty() => {
+            return Step::AwaitReboot;
+        }
+        // An attempt that was interrupted, or whose reboot was cancelled, starts again.
+        _ => {}
+    }
+    match leading(&state.holds).map(|hold| hold.drain.remedy) {
+        Some(Remedy::Reset) => Step::Begin(RepairMethod::Reset),
+        Some(Remedy::Reboot) => Step::Begin(RepairMethod::Reboot),
+        Some(Remedy::Wait | Remedy::Service) | None => Step::Nothing,
+    }
+}
+
+/// Saved before the GPUs are touched, so that a repair that dies half-way leaves the node held.
+pub fn begin(state: &mut State, method: RepairMethod, boot: &BootId) -> Vec<Record> {
+    if state.holds.is_empty() || state.pause.is_some() {
+        state.repair = None;
+        return Vec::new();
+    }
+    state.repair = Some(RepairAttempt {
+        method,
+        boot: boot.clone(),
+        carried_out: false,
+    });
+    state
+        .holds
+        .iter_mut()
+        .for_each(|hold| hold.under_repair = true);
+    vec![Record::RepairBegan { method }]
+}
+
+/// For a repair that never got as far as the GPUs.
+pub fn abandon(state: &mut State) {
+    state.repair = None;
+    state
+        .holds
+        .iter_mut()
+        .for_each(|hold| hold.under_repair = false);
+}
+
+pub fn carried_out(state: &mut State) {
+    state
+        .repair
+        .iter_mut()
+        .for_each(|attempt| attempt.carried_out = true);
+}
+
+/// What a probe after the repair shows.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress {
+    Cured,
+    /// Links are still training, or the probe could not see. Ask again later.
+    TooEarly,
+    Persists(String),
+}
+
+pub fn progress(state: &State, judgement: &Judgement, method: RepairMethod) -> Progress {
+    let remedies = judgement
+        .findings
+        .iter()
+        .filter_map(|finding| Some(finding.drain?.remedy));
+    if remedies.max() == Some(Remedy::Wait) || !judgement.saw_enough() {
+        return Progress::TooEarly;
+    }
+    match state
+        .holds
+        .iter()
+        .find(|hold| !is_cured(hold, judgement, method))
+    {
+        Some(hold) => Progress::Persists(hold.symptom.headline()),
+        None => Progress::Cured,
+    }
+}
+
+fn is_cured(hold: &Hold, judgement: &Judgement, method: RepairMethod) -> bool {
+    let covered = match method {
+        RepairMethod::Reset => Remedy::Reset,
+        RepairMethod::Reboot => Remedy::Reboot,
+    };
+    match hold.drain.evidence {
+        Evidence::Live => judgement.is_fit(hold.symptom.signal, hold.symptom.gpu.as_ref()),
+        Evidence::Event => hold.under_repair && hold.drain.remedy <= covered,
+    }
+}
+
+/// Ends the repaired holds. One that was raised or renewed since the repair began stays.
+pub fn succeed(state: &mut State, method: RepairMethod) -> Vec<Record> {
+    let why = match method {
+        RepairMethod::Reset => Release::Reset,
+        RepairMethod::Reboot => Release::Rebooted,
+    };
+    state.repair = None;
+    let mut records = vec![Record::RepairEnded {
+        method,
+        failure: None,
+    }];
+    records.extend(holds::release(state, |hold| {
+        hold.under_repair.then_some(why)
+    }));
+    records
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Failure {
+    /// The command failed, or the fault is still there.
+    NoCure(String),
+    /// The GPUs read well, yet fail the site's own test. No later reading may overrule that.
+    FailedVerification(String),
+}
+
+pub fn fail(state: &mut State, method: RepairMethod, failure: Failure) -> Vec<Record> {
+    for hold in &mut state.holds {
+        hold.under_repair = false;
+        // A resume from before cannot answer for the graver remedy.
+        hold.shown_by = None;
+        match (&failure, method) {
+            (Failure::NoCure(_), RepairMethod::Reset) => {
+                hold.drain.remedy = hold.drain.remedy.max(Remedy::Reboot)
+            }
+            (Failure::NoCure(_), RepairMethod::Reboot) => {
+                hold.needs_a_person("a reboot did not help")
+            }
+            (Failure::FailedVerification(_), _) => hold.needs_a_person("failed verification"),
+        }
+    }
+    state.repair = None;
+    let (Failure::NoCure(why) | Failure::FailedVerification(why)) = failure;
+    vec![Record::RepairEnded {
+        method,
+        failure: Some(why),
+    }]
+}
