@@ -1,0 +1,212 @@
+//! Reads a GPU's NVLinks, its peers and its place in the fabric.
+
+use itertools::Itertools;
+use nvml_wrapper_sys::bindings as sys;
+
+use super::device::{Answer, Device, Field, Handle, Plain};
+use super::readings::pci_address;
+use crate::model::{
+    BitErrorRate, ByLink, Depth, Fabric, FabricState, FarEnd, LinkCounter, LinkIndex, LinkState,
+    Nvlink, NvmlCode, Peer, Reading,
+};
+
+// Field ids.
+const LINK_COUNT: u32 = 91;
+const LINKS_TO_SWITCHES: u32 = 147;
+const LINK_SPEED: u32 = 164;
+const LINK_STATE: u32 = 165;
+const C2C_COUNT: u32 = 170;
+const C2C_STATUS: u32 = 171;
+const BIT_ERROR_RATE: u32 = 220;
+const COUNTERS_THROUGH_HOPPER: [(LinkCounter, u32); 3] = [
+    (LinkCounter::Replays, 161),
+    (LinkCounter::Recoveries, 162),
+    (LinkCounter::CrcErrors, 163),
+];
+const COUNTERS_FROM_BLACKWELL: [(LinkCounter, u32); 2] = [
+    (LinkCounter::Recoveries, 213),
+    (LinkCounter::FailedRecoveries, 214),
+];
+
+const POSITIONS_THROUGH_BLACKWELL: LinkIndex = 18;
+const MOST_POSITIONS: LinkIndex = 36;
+
+pub fn nvlink(gpu: &Device, depth: Depth) -> Nvlink {
+    let [count, links_to_switches, c2c_count] =
+        gpu.scalars([LINK_COUNT, LINKS_TO_SWITCHES, C2C_COUNT]);
+    // The count may fall when a link dies, so it only picks between the two limits.
+    let positions = match count {
+        Ok(count) if count <= POSITIONS_THROUGH_BLACKWELL.into() => POSITIONS_THROUGH_BLACKWELL,
+        _ => MOST_POSITIONS,
+    };
+    let mut nvlink = Nvlink {
+        states: (0..positions)
+            .filter_map(|link| Some((link, state(gpu, link)?)))
+            .collect(),
+        links_to_switches: links_to_switches.into(),
+        ..Nvlink::default()
+    };
+
+    // The plain call knows only up and down. The field also knows a link that is asleep.
+    for (link, state) in per_link(gpu, LINK_STATE, nvlink.down()) {
+        match state {
+            1 => nvlink.states.insert(link, LinkState::Up),
+            2 => nvlink.states.insert(link, LinkState::Asleep),
+            _ => None,
+        };
+    }
+    if depth == Depth::Survey {
+        nvlink.far_ends = nvlink
+            .states
+            .keys()
+            .map(|link| (*link, far_end(gpu, *link)))
+            .collect();
+    }
+
+    for (counter, field) in COUNTERS_THROUGH_HOPPER
+        .into_iter()
+        .chain(COUNTERS_FROM_BLACKWELL)
+    {
+        let counts = per_link(gpu, field, nvlink.working());
+        if !counts.is_empty() {
+            nvlink.counters.insert(counter, counts);
+        }
+    }
+    let rates = per_link(gpu, BIT_ERROR_RATE, nvlink.working());
+    nvlink.bit_error_rates = rates
+        .into_iter()
+        .map(|(link, rate)| (link, BitErrorRate(rate)))
+        .collect();
+
+    let c2c_links = (0..MOST_POSITIONS).take(c2c_count.unwrap_or(0) as usize);
+    nvlink.c2c = per_link(gpu, C2C_STATUS, c2c_links)
+        .into_iter()
+        .map(|(link, status)| (link, status == 1))
+        .collect();
+    nvlink
+}
+
+/// `None` for a position that this GPU lacks. GPUs differ in which of two codes they give for that.
+fn state(gpu: &Device, link: LinkIndex) -> Option<LinkState> {
+    match gpu.get_at(&gpu.lib().nvmlDeviceGetNvLinkState, link) {
+        Ok(0) => Some(LinkState::Down),
+        Ok(1) => Some(LinkState::Up),
+        Err(code) if code == NvmlCode::INVALID_ARGUMENT || code.means_unsupported() => None,
+        Ok(_) | Err(_) => Some(LinkState::Unreadable),
+    }
+}
+
+/// One field for several links in one call, leaving out the links that do not answer.
+fn per_link(gpu: &Device, field: u32, links: impl Iterator<Item = LinkIndex>) -> ByLink<u64> {
+    let links: Vec<LinkIndex> = links.collect();
+    let answers = gpu.fields(
+        &links
+            .iter()
+            .map(|link| Field(field, (*link).into()))
+            .collect_vec(),
+    );
+    links
+        .into_iter()
+        .zip(answers)
+        .filter_map(|(link, answer)| Some((link, answer.ok()?)))
+        .collect()
+}
+
+pub fn speeds(gpu: &Device, nvlink: &Nvlink) -> ByLink<u64> {
+    per_link(gpu, LINK_SPEED, nvlink.working())
+}
+
+fn far_end(gpu: &Device, link: LinkIndex) -> FarEnd {
+    let nvml = gpu.lib();
+    let address = || {
+        pci_address(
+            &gpu.get_at(&nvml.nvmlDeviceGetNvLinkRemotePciInfo_v2, link)
+                .ok()?,
+        )
+    };
+    match gpu.get_at(&nvml.nvmlDeviceGetNvLinkRemoteDeviceType, link) {
+        Ok(0) => FarEnd::Gpu(address()),
+        Ok(2) => FarEnd::Switch(address()),
+        _ => FarEnd::Unknown,
+    }
+}
+
+pub fn peers<'a>(
+    gpu: &Device,
+    others: impl Iterator<Item = (u32, Handle<'a>)>,
+    depth: Depth,
+) -> Vec<Peer> {
+    let ask = |(index, peer)| Peer {
+        index,
+        nvlink_status: gpu.nvlink_peer_status(peer).into(),
+        pcie_ancestor: if depth == Depth::Survey {
+            gpu.pcie_ancestor(peer).into()
+        } else {
+            Reading::Unread
+        },
+    };
+    let is_not_enough =
+        |peer: &Peer| depth == Depth::Survey || peer.nvlink_status != Reading::Value(0);
+    others
+        .map(ask)
+        .take_while_inclusive(is_not_enough)
+        .collect()
+}
+
+/// Asks for the newest structure first. Version numbers prove nothing, since NVIDIA backports.
+pub fn fabric(gpu: &Device) -> Reading<Fabric> {
+    const VERSION_2: u32 = size_of::<sys::nvmlGpuFabricInfo_v2_t>() as u32 | 2 << 24;
+    let is_too_new = |answer: &Answer<Fabric>| {
+        matches!(
+            answer,
+            Err(NvmlCode::WRONG_STRUCT_VERSION | NvmlCode::FUNCTION_NOT_FOUND)
+        )
+    };
+    let mut answer = versioned_fabric(gpu, sys::nvmlGpuFabricInfoV_t::version(3));
+    if is_too_new(&answer) {
+        // Version 2 is the first part of version 3.
+        answer = versioned_fabric(gpu, VERSION_2).map(|fabric| Fabric {
+            health_summary: None,
+            ..fabric
+        });
+    }
+    if is_too_new(&answer) {
+        let first = gpu.get(&gpu.lib().nvmlDeviceGetGpuFabricInfo);
+        answer =
+            first.map(|info| membership(info.state, info.status, info.clusterUuid, info.cliqueId));
+    }
+    answer.into()
+}
+
+fn versioned_fabric(gpu: &Device, version: u32) -> Answer<Fabric> {
+    let request = sys::nvmlGpuFabricInfoV_t {
+        version,
+        ..Plain::zeroed()
+    };
+    let info = gpu.fill(&gpu.lib().nvmlDeviceGetGpuFabricInfoV, request)?;
+    Ok(Fabric {
+        health_mask: Some(info.healthMask),
+        health_summary: Some(info.healthSummary),
+        ..membership(info.state, info.status, info.clusterUuid, info.cliqueId)
+    })
+}
+
+fn membership(state: u8, status: u32, cluster: [u8; 16], clique: u32) -> Fabric {
+    let hex = format!("{:032x}", u128::from_be_bytes(cluster));
+    let cluster_uuid = [
+        &hex[..8],
+        &hex[8..12],
+        &hex[12..16],
+        &hex[16..20],
+        &hex[20..],
+    ]
+    .join("-");
+    Fabric {
+        state: FabricState(state),
+        status,
+        cluster_uuid,
+        clique,
+        health_mask: None,
+        health_summary: None,
+    }
+}

@@ -1,0 +1,203 @@
+//! Reads a GPU's identity, memory and condition.
+
+use itertools::Itertools;
+use nvml_wrapper_sys::bindings as sys;
+
+use super::device::{Answer, Device, Plain};
+use super::links;
+use crate::model::{
+    Architecture, Board, Condition, GpuId, GpuUuid, Inventory, Memory, MigInstance, Nvlink,
+    PciAddress, PendingRepairs, Platform, Reading, Remaps, RetiredPages, printable,
+};
+
+// Field ids. None of these has moved between driver releases, as some others have.
+const CORRECTED_ERRORS: u32 = 3;
+const UNCORRECTABLE_ERRORS: u32 = 4;
+const REMAP_FIELDS: [u32; 4] = [142, 143, 144, 145];
+const RECOVERY_ACTION: u32 = 230;
+
+pub fn pci_address(info: &sys::nvmlPciInfo_t) -> Option<PciAddress> {
+    Some(PciAddress {
+        domain: info.domain,
+        bus: info.bus.try_into().ok()?,
+        device: info.device.try_into().ok()?,
+    })
+}
+
+pub fn identity(gpu: &Device, index: u32) -> (GpuId, Board) {
+    let nvml = gpu.lib();
+    let pci = gpu.get(&nvml.nvmlDeviceGetPciInfo_v3).ok();
+    let id = GpuId {
+        index: Some(index),
+        uuid: gpu.text(&nvml.nvmlDeviceGetUUID).map(GpuUuid),
+        pci: pci.as_ref().and_then(pci_address),
+    };
+    let mig = gpu.mig_is_on();
+    let board = Board {
+        name: gpu.text(&nvml.nvmlDeviceGetName),
+        device_id: pci.map(|pci| (pci.pciDeviceId >> 16) as u16),
+        architecture: gpu
+            .get(&nvml.nvmlDeviceGetArchitecture)
+            .ok()
+            .map(Architecture),
+        minor: gpu.get(&nvml.nvmlDeviceGetMinorNumber).ok(),
+        mig: mig.into(),
+        mig_instances: if mig == Ok(true) {
+            mig_instances(gpu)
+        } else {
+            Vec::new()
+        },
+    };
+    (id, board)
+}
+
+fn mig_instances(gpu: &Device) -> Vec<MigInstance> {
+    const MOST_INSTANCES: u32 = 64;
+    let nvml = gpu.lib();
+    let describe = |instance: Device| {
+        let uuid = GpuUuid(instance.text(&nvml.nvmlDeviceGetUUID)?);
+        Some(MigInstance {
+            uuid,
+            id: instance.get(&nvml.nvmlDeviceGetGpuInstanceId).ok(),
+        })
+    };
+    let places = gpu
+        .get(&nvml.nvmlDeviceGetMaxMigDeviceCount)
+        .unwrap_or(0)
+        .min(MOST_INSTANCES);
+    (0..places)
+        .filter_map(|place| describe(gpu.mig_instance(place).ok()?))
+        .collect()
+}
+
+pub fn memory(gpu: &Device) -> Memory {
+    let nvml = gpu.lib();
+    let remaps = Reading::from(remaps(gpu));
+    let [corrected, uncorrectable] = gpu.scalars([CORRECTED_ERRORS, UNCORRECTABLE_ERRORS]);
+    let sram = sys::nvmlEccSramErrorStatus_t {
+        version: sys::nvmlEccSramErrorStatus_t::version(1),
+        ..Plain::zeroed()
+    };
+    let repairs = sys::nvmlRepairStatus_t {
+        version: sys::nvmlRepairStatus_t::version(1),
+        ..Plain::zeroed()
+    };
+    let pending_repairs = gpu
+        .fill(&nvml.nvmlDeviceGetRepairStatus, repairs)
+        .map(|status| PendingRepairs {
+            channel: status.bChannelRepairPending != 0,
+            tpc: status.bTpcRepairPending != 0,
+        });
+    Memory {
+        retired_pages: if remaps.value().is_some() {
+            Reading::Unsupported
+        } else {
+            retired_pages(gpu).into()
+        },
+        remaps,
+        banks_without_spare_rows: gpu
+            .get(&nvml.nvmlDeviceGetRowRemapperHistogram)
+            .map(|banks| banks.none)
+            .into(),
+        corrected_errors: corrected.into(),
+        uncorrectable_errors: uncorrectable.into(),
+        sram_threshold_exceeded: gpu
+            .fill(&nvml.nvmlDeviceGetSramEccErrorStatus, sram)
+            .map(|status| status.bThresholdExceeded != 0)
+            .into(),
+        pending_repairs: pending_repairs.into(),
+        unrepairable: gpu.memory_is_unrepairable().into(),
+    }
+}
+
+/// The call is unsupported under MIG, where the fields may still answer.
+fn remaps(gpu: &Device) -> Answer<Remaps> {
+    let from_fields = || {
+        let [corrected, uncorrectable, pending, failed] = gpu.scalars(REMAP_FIELDS);
+        Answer::Ok([corrected?, uncorrectable?, pending?, failed?])
+    };
+    let [corrected_rows, uncorrectable_rows, pending, failed] = gpu
+        .remapped_rows()
+        .or_else(|code| from_fields().or(Err(code)))?;
+    Ok(Remaps {
+        corrected_rows,
+        uncorrectable_rows,
+        pending: pending != 0,
+        failed: failed != 0,
+    })
+}
+
+fn retired_pages(gpu: &Device) -> Answer<RetiredPages> {
+    let pending = gpu.get(&gpu.lib().nvmlDeviceGetRetiredPagesPendingStatus)? != 0;
+    let [after_single_bit, after_double_bit] =
+        [0, 1].map(|cause| gpu.retired_page_count(cause).ok());
+    let count = after_single_bit
+        .zip(after_double_bit)
+        .map(|(some, more)| some.saturating_add(more));
+    Ok(RetiredPages { count, pending })
+}
+
+pub fn condition(gpu: &Device) -> Condition {
+    const DIE_SENSOR: u32 = 0;
+    let nvml = gpu.lib();
+    let [recovery_action] = gpu.scalars([RECOVERY_ACTION]);
+    Condition {
+        recovery_action: recovery_action.into(),
+        celsius: gpu
+            .get_at(&nvml.nvmlDeviceGetTemperature, DIE_SENSOR)
+            .into(),
+        clock_reasons: gpu
+            .get(&nvml.nvmlDeviceGetCurrentClocksThrottleReasons)
+            .into(),
+        pcie_width: gpu.get(&nvml.nvmlDeviceGetCurrPcieLinkWidth).into(),
+        pcie_generation: gpu.get(&nvml.nvmlDeviceGetMaxPcieLinkGeneration).into(),
+        pcie_replays: gpu
+            .get(&nvml.nvmlDeviceGetPcieReplayCounter)
+            .map(u64::from)
+            .into(),
+    }
+}
+
+pub fn inventory(gpu: &Device, nvlink: &Nvlink) -> Inventory {
+    let nvml = gpu.lib();
+    let version = |link| {
+        Some((
+            link,
+            gpu.get_at(&nvml.nvmlDeviceGetNvLinkVersion, link).ok()?,
+        ))
+    };
+    Inventory {
+        serial: gpu.text(&nvml.nvmlDeviceGetSerial),
+        part_number: gpu.text(&nvml.nvmlDeviceGetBoardPartNumber),
+        vbios: gpu.text(&nvml.nvmlDeviceGetVbiosVersion),
+        module: gpu.get(&nvml.nvmlDeviceGetModuleId).ok(),
+        memory_bytes: gpu
+            .get(&nvml.nvmlDeviceGetMemoryInfo)
+            .ok()
+            .map(|memory| memory.total),
+        persistence: gpu
+            .get(&nvml.nvmlDeviceGetPersistenceMode)
+            .ok()
+            .map(|mode| mode != 0),
+        link_versions: nvlink.working().filter_map(version).collect(),
+        link_megabytes_per_second: links::speeds(gpu, nvlink),
+        platform: platform(gpu).ok(),
+    }
+}
+
+fn platform(gpu: &Device) -> Answer<Platform> {
+    let request = |version| sys::nvmlPlatformInfo_t {
+        version: sys::nvmlPlatformInfo_t::version(version),
+        ..Plain::zeroed()
+    };
+    let ask = |version| gpu.fill(&gpu.lib().nvmlDeviceGetPlatformInfo, request(version));
+    let info = ask(2).or_else(|_| ask(1))?;
+    let serial = String::from_utf8_lossy(&info.chassisSerialNumber);
+    Ok(Platform {
+        ib_guid: format!("0x{:02x}", info.ibGuid[..8].iter().format("")),
+        chassis_serial: printable(serial.trim_end_matches('\0')),
+        slot: info.slotNumber,
+        tray: info.trayIndex,
+        host: info.hostId,
+    })
+}

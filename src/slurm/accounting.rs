@@ -1,0 +1,117 @@
+//! Jobs as slurmdbd has them. An epilog can reach a job's comment only here: to the controller, the job is over.
+
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use super::{Slurm, SlurmError, parse_time};
+
+/// One run of one job.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AccountedRun {
+    pub number: String,
+    /// As users know it: `14`, `14_3` or `14+1`.
+    pub name: String,
+    pub cluster: String,
+    pub state: String,
+    pub start: Option<Timestamp>,
+    pub end: Option<Timestamp>,
+    pub nodes: String,
+    /// `None` where the site does not account for GPUs.
+    pub gpus: Option<u32>,
+    pub comment: String,
+}
+
+impl Slurm {
+    /// Every run of `job`, oldest first. An array's own number brings all its tasks.
+    pub fn accounted_runs(&self, job: &str, field: &str) -> Result<Vec<AccountedRun>, SlurmError> {
+        let format =
+            format!("--format=JobIDRaw,JobID,Cluster,State,Start,End,NodeList,AllocTRES,{field}");
+        let arguments = [
+            "--allocations",
+            "--duplicates",
+            "--noheader",
+            "--parsable2",
+            "--jobs",
+            job,
+            &format,
+        ];
+        Ok(parse_runs(&self.run("sacct", &arguments)?))
+    }
+
+    /// Replaces the comment of the job's latest run.
+    pub fn set_accounted_comment(
+        &self,
+        run: &AccountedRun,
+        field: &str,
+        text: &str,
+    ) -> Result<(), SlurmError> {
+        // The number of one task in each array stands for all of them.
+        let job = format!(
+            "jobid={}",
+            if run.name.contains('_') {
+                &run.name
+            } else {
+                &run.number
+            }
+        );
+        let (cluster, comment) = (
+            format!("cluster={}", run.cluster),
+            format!("{field}={text}"),
+        );
+        self.run(
+            "sacctmgr",
+            &[
+                "--immediate",
+                "modify",
+                "job",
+                "where",
+                &job,
+                &cluster,
+                "set",
+                &comment,
+            ],
+        )
+        .map(drop)
+    }
+}
+
+fn parse_runs(rows: &str) -> Vec<AccountedRun> {
+    let mut runs: Vec<AccountedRun> = Vec::new();
+    for row in rows.lines() {
+        match (parse_run(row), runs.last_mut()) {
+            (Some(run), _) => runs.push(run),
+            // A site's comment can have several lines.
+            (None, Some(run)) => run.comment.extend(["\n", row]),
+            (None, None) => {}
+        }
+    }
+    runs
+}
+
+fn parse_run(row: &str) -> Option<AccountedRun> {
+    let [
+        number,
+        name,
+        cluster,
+        state,
+        start,
+        end,
+        nodes,
+        resources,
+        comment,
+    ] = row.splitn(9, '|').map(str::to_owned).collect_array()?;
+    let gpus = resources
+        .split(',')
+        .find_map(|resource| resource.strip_prefix("gres/gpu=")?.parse().ok());
+    Some(AccountedRun {
+        number,
+        name,
+        cluster,
+        state,
+        start: parse_time(&start),
+        end: parse_time(&end),
+        nodes,
+        gpus,
+        comment,
+    })
+}

@@ -1,0 +1,45 @@
+//! What slurmd tells a prolog or an epilog about the job.
+
+use std::env;
+use std::path::PathBuf;
+
+use super::gres;
+use crate::model::GpuRequest;
+use crate::plan::Job;
+
+/// `None` when the program was not started by Slurm.
+pub fn job(node: &str) -> Option<Job> {
+    let list = |name| {
+        variable(name)
+            .split(',')
+            .filter(|item| !item.is_empty())
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+    };
+    let positions: Vec<u32> = list("SLURM_JOB_GPUS")
+        .iter()
+        .filter_map(|position| position.parse().ok())
+        .collect();
+    let layout = env::var_os("SLURM_CONF")
+        .map(|path| gres::layout(&PathBuf::from(path), node, !positions.is_empty()));
+    Some(Job {
+        id: variable("SLURM_JOB_ID").parse().ok()?,
+        restarts: variable("SLURM_JOB_RESTART_COUNT").parse().unwrap_or(0),
+        gpus: GpuRequest {
+            positions,
+            visible: list("CUDA_VISIBLE_DEVICES"),
+            layout: layout.unwrap_or_default(),
+        },
+        // The plugin sets this for `--gpuvet-requeue`. A user can too, and gains only the same.
+        wants_requeue: variable("SPANK_GPUVET_REQUEUE") == "1",
+    })
+}
+
+/// `status:signal`, in an epilog.
+pub fn exit_code() -> String {
+    variable("SLURM_JOB_EXIT_CODE2")
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}

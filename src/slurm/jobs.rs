@@ -1,0 +1,116 @@
+//! Questions and orders about jobs that the controller still holds.
+
+use itertools::Itertools;
+
+use super::{Slurm, SlurmError};
+use crate::config::CommentField;
+use crate::model::JobId;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueuedJob {
+    /// `14_3` for an array task. One task shares its number with the whole array, and an order given to
+    /// that number would restart every sibling.
+    name: String,
+    pub state: String,
+    pub nodes: String,
+    pub reason: String,
+}
+
+impl QueuedJob {
+    /// The components of a heterogeneous job, `14+1`, can only be requeued together, through their leader.
+    fn target(&self) -> &str {
+        self.name.split('+').next().unwrap_or(&self.name)
+    }
+}
+
+impl Slurm {
+    /// `job` is a number, `14_3` or `14+1`.
+    pub fn queued_job(&self, job: &str) -> Result<Option<QueuedJob>, SlurmError> {
+        let rows = self.squeue(&["--states=all", "--jobs", job, "--format=%A|%i|%T|%N|%r"])?;
+        Ok(rows.lines().find_map(|row| {
+            let [number, name, state, nodes, reason] =
+                row.splitn(5, '|').map(str::to_owned).collect_array()?;
+            (number == job || name == job).then_some(QueuedJob {
+                name,
+                state,
+                nodes,
+                reason,
+            })
+        }))
+    }
+
+    /// Suspended and completing jobs included: `sinfo` calls a node with a suspended job "drained".
+    pub fn jobs_on(&self, node: &str) -> Result<Vec<String>, SlurmError> {
+        let states = "--states=running,suspended,completing,configuring,stopped";
+        Ok(self
+            .squeue(&[states, "--nodelist", node, "--format=%i"])?
+            .lines()
+            .map(str::to_owned)
+            .collect())
+    }
+
+    fn squeue(&self, arguments: &[&str]) -> Result<String, SlurmError> {
+        self.run("squeue", &[&["--all", "--noheader"], arguments].concat())
+    }
+
+    pub fn requeue(&self, job: &QueuedJob) -> Result<(), SlurmError> {
+        match self.run("scontrol", &["requeue", job.target()]) {
+            // Another of the job's nodes got there first.
+            Err(error)
+                if error
+                    .refusal()
+                    .is_some_and(|why| why.contains("pending execution")) =>
+            {
+                Ok(())
+            }
+            other => other.map(drop),
+        }
+    }
+
+    /// Prints on a waiting or running srun's terminal.
+    pub fn notify(&self, job: JobId, message: &str) -> Result<(), SlurmError> {
+        self.run(
+            "scontrol",
+            &["notify", &job.to_string(), &format!("gpuvet: {message}")],
+        )
+        .map(drop)
+    }
+
+    /// The controller's copy, which passes to the job's next run. Accounting has its own.
+    pub fn live_comment(&self, job: &QueuedJob, field: CommentField) -> Result<String, SlurmError> {
+        let column = if field == CommentField::System {
+            "system_comment"
+        } else {
+            "admin_comment"
+        };
+        let rows = self.squeue(&[
+            "--states=all",
+            "--jobs",
+            job.target(),
+            &format!("--Format={column}:8192"),
+        ])?;
+        let comment = rows.lines().next().unwrap_or_default().trim();
+        Ok(if comment == "(null)" {
+            String::new()
+        } else {
+            comment.to_owned()
+        })
+    }
+
+    pub fn set_live_comment(
+        &self,
+        job: &QueuedJob,
+        field: &str,
+        text: &str,
+    ) -> Result<(), SlurmError> {
+        self.run(
+            "scontrol",
+            &[
+                "update",
+                &format!("jobid={}", job.target()),
+                &format!("{field}={text}"),
+            ],
+        )
+        .map(drop)
+    }
+}

@@ -1,0 +1,120 @@
+//! Slurm, through its commands and through the environment that it gives its scripts.
+
+pub mod accounting;
+pub mod environment;
+pub mod gres;
+pub mod jobs;
+mod nodes;
+
+use std::cell::Cell;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::config::Config;
+use crate::system::Deadline;
+use crate::system::process::{self, RunError};
+
+const USUAL_PLACES: [&str; 4] = [
+    "/usr/bin",
+    "/usr/local/bin",
+    "/opt/slurm/bin",
+    "/opt/slurm/current/bin",
+];
+/// Anything else, such as `SQUEUE_STATES`, could change what a command prints.
+const VARIABLES_PASSED_ON: [&str; 4] = ["SLURM_CONF", "SLURM_CONF_SERVER", "LD_LIBRARY_PATH", "TZ"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum SlurmError {
+    #[error("cannot find Slurm's {0}; set paths.slurm-bin-dir if Slurm is installed")]
+    NotInstalled(&'static str),
+    #[error("{0} {1}")]
+    Command(&'static str, RunError),
+    #[error("{0} gave an answer that gpuvet cannot read")]
+    Unreadable(&'static str),
+}
+
+impl SlurmError {
+    /// Slurm answered, and said no. A command that timed out, by contrast, may still take effect.
+    pub fn refusal(&self) -> Option<&str> {
+        match self {
+            Self::Command(_, RunError::Failed { complaint, .. }) => Some(complaint),
+            _ => None,
+        }
+    }
+}
+
+/// Runs Slurm's commands, with an argument list and never a shell. They all share one deadline, which
+/// starts with the first.
+pub struct Slurm {
+    bin_dir: Option<PathBuf>,
+    limit: Cell<Duration>,
+    deadline: Cell<Option<Deadline>>,
+}
+
+impl Slurm {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            bin_dir: config.paths.slurm_bin_dir.clone(),
+            limit: config.timeouts.slurm.into(),
+            deadline: Cell::default(),
+        }
+    }
+
+    /// Starts a fresh deadline with the next command.
+    pub fn allow(&self, limit: Duration) {
+        self.limit.set(limit);
+        self.deadline.set(None);
+    }
+
+    pub fn deadline(&self) -> Deadline {
+        let deadline = self
+            .deadline
+            .get()
+            .unwrap_or_else(|| Deadline::after(self.limit.get()));
+        self.deadline.set(Some(deadline));
+        deadline
+    }
+
+    /// Returns what the command printed. Times in it are seconds since the epoch.
+    pub fn run(&self, program: &'static str, arguments: &[&str]) -> Result<String, SlurmError> {
+        let mut command = Command::new(
+            self.find(program)
+                .ok_or(SlurmError::NotInstalled(program))?,
+        );
+        let passed_on = VARIABLES_PASSED_ON
+            .iter()
+            .filter_map(|name| Some((name, env::var_os(name)?)));
+        command
+            .args(arguments)
+            .env_clear()
+            .envs(passed_on)
+            .env("SLURM_TIME_FORMAT", "%s");
+        process::run(&mut command, self.deadline())
+            .map_err(|error| SlurmError::Command(program, error))
+    }
+
+    fn find(&self, program: &str) -> Option<PathBuf> {
+        let dirs: Vec<PathBuf> = match &self.bin_dir {
+            Some(dir) => vec![dir.clone()],
+            None => {
+                let path = env::var_os("PATH").unwrap_or_default();
+                let on_path = env::split_paths(&path).filter(|dir| dir.is_absolute());
+                on_path
+                    .chain(USUAL_PLACES.map(|dir| Path::new(dir).to_owned()))
+                    .collect()
+            }
+        };
+        dirs.into_iter()
+            .map(|dir| dir.join(program))
+            .find(|path| path.is_file())
+    }
+}
+
+/// `None` for "Unknown" and the like.
+fn parse_time(text: &str) -> Option<Timestamp> {
+    Timestamp::from_second(text.trim().parse().ok()?).ok()
+}
