@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    gpuvet::cli_main()
+    gpuvet::run_cli()
 }

@@ -1,14 +1,28 @@
 //! The `gpuvet` command: one file for each subcommand.
 
+mod advice;
+mod check;
+mod clear;
 mod fleet;
+mod history;
+mod job;
 mod output;
+mod pause;
+mod repair;
+mod snapshot;
+mod status;
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::act::{LocalNode, Scrutiny};
 use crate::config::NodeOptions;
+use crate::hooks::step;
+use crate::model::{Record, State};
+use crate::plan::{self, Trigger};
+use crate::state::Trouble;
 use output::Output;
 
 /// Keeps Slurm jobs off bad NVIDIA GPUs, and tells users when a GPU killed their job
@@ -32,8 +46,27 @@ struct Common {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Judge this node as a prolog would, and change nothing
+    Check(check::Arguments),
+    /// Show what holds this node, since when, and what happens next
+    Status,
+    /// Say whether a GPU killed a job
+    Job(job::Arguments),
+    /// List this node's faults, drains and repairs
+    History(history::Arguments),
+    /// Reset the GPUs or reboot, then verify and resume the node
+    Repair(repair::Arguments),
+    /// End this node's holds, once a person has dealt with them
+    Clear(clear::Arguments),
+    /// Put this node in dry-run mode for a while, for planned work
+    Pause(pause::Arguments),
+    /// Print all that a verdict depends on, as JSON for `check --from`
+    Snapshot,
     #[command(flatten)]
     Fleet(fleet::Command),
+    /// What the plugin runs at each end of a step
+    #[command(hide = true)]
+    Step(step::Step),
 }
 
 /// How a command that ran ends. One that could not run returns an error, and exits 2.
@@ -42,6 +75,7 @@ enum Exit {
     Success = 0,
     /// A drain verdict, or a failed test.
     Fault = 1,
+    StepRefused = step::REFUSE as isize,
 }
 
 type Outcome = anyhow::Result<Exit>;
@@ -49,7 +83,22 @@ type Outcome = anyhow::Result<Exit>;
 pub fn main() -> ExitCode {
     let Cli { command, common } = Cli::parse();
     let outcome = match command {
+        Command::Check(arguments) => check::run(&arguments, &common),
+        Command::Status => status::run(&common),
+        Command::Job(arguments) => job::run(&arguments, &common),
+        Command::History(arguments) => history::run(&arguments, &common),
+        Command::Repair(arguments) => repair::run(&arguments, &common),
+        Command::Clear(arguments) => clear::run(&arguments, &common),
+        Command::Pause(arguments) => pause::run(&arguments, &common),
+        Command::Snapshot => snapshot::run(&common),
         Command::Fleet(command) => command.run(&common),
+        Command::Step(step) => common.local_node().map(|node| {
+            if step.run(&node) {
+                Exit::StepRefused
+            } else {
+                Exit::Success
+            }
+        }),
     };
     match outcome {
         Ok(exit) => ExitCode::from(exit as u8),
@@ -58,4 +107,50 @@ pub fn main() -> ExitCode {
             ExitCode::from(2)
         }
     }
+}
+
+impl Common {
+    /// This node, for a command that cannot do without its state.
+    fn local_node(&self) -> anyhow::Result<LocalNode> {
+        let node = LocalNode::open(self.options.node(), self.options.load()?);
+        for trouble in node.store.take_troubles() {
+            match trouble {
+                Trouble::Unreadable(..) if !rustix::process::geteuid().is_root() => {
+                    anyhow::bail!("{trouble}; run as root")
+                }
+                _ => drop(writeln!(std::io::stderr(), "gpuvet: {trouble}")),
+            }
+        }
+        Ok(node)
+    }
+}
+
+/// Applies an administrator's decision, which covers all that has been logged up to now.
+fn overrule(
+    node: &LocalNode,
+    decide: impl FnOnce(&mut State) -> Vec<Record>,
+) -> anyhow::Result<Vec<Record>> {
+    let observation = node.observe(Scrutiny::LogOnly)?;
+    let decided = node.update(|state, records| {
+        if let Some(observation) = &observation {
+            *records = plan::advance(
+                state,
+                observation,
+                &node.config.policy(),
+                &Trigger::Look,
+                &node.name,
+            )
+            .records;
+        }
+        let decided = decide(state);
+        records.extend_from_slice(&decided);
+        decided
+    });
+    for trouble in node.store.take_troubles() {
+        match trouble {
+            Trouble::Unsaved(_) => return Err(trouble.into()),
+            _ => node.complain(trouble),
+        }
+    }
+    Ok(decided)
 }

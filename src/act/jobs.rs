@@ -1,0 +1,145 @@
+//! Acts on single jobs: turns them away, tells them, and requeues them.
+
+use jiff::tz::TimeZone;
+
+use super::LocalNode;
+use crate::attribution::comment::{self, Addition, Entry};
+use crate::attribution::{self, wording};
+use crate::model::{Cause, JobId, Rejection, Run};
+use crate::plan::requeue::{self, Ending};
+use crate::plan::{Job, reason};
+use crate::slurm::SlurmError;
+use crate::slurm::jobs::QueuedJob;
+
+impl LocalNode {
+    /// Sends a job elsewhere. A bare exit 1 would leave a batch job held until somebody releases it.
+    pub fn reject(&self, job: JobId) {
+        let fault = reason::leading(&self.state().holds)
+            .map(|hold| hold.symptom.headline())
+            .unwrap_or_default();
+        let note = |stranded| {
+            let rejection = Some(Rejection {
+                fault: fault.clone(),
+                stranded,
+            });
+            self.update(|state, _| {
+                state
+                    .open_run(job)
+                    .into_iter()
+                    .for_each(|run| run.rejection.clone_from(&rejection))
+            });
+        };
+        // Saved first, because the requeue starts this job's epilog.
+        note(false);
+
+        let Some(Some(queued)) =
+            self.or_complain("look the job up", self.slurm.queued_job(&job.to_string()))
+        else {
+            return;
+        };
+        if !requeue::after_rejection(&queued.state) {
+            return;
+        }
+        self.or_complain(
+            "tell the job",
+            self.slurm
+                .notify(job, &wording::rejection(&self.name, &fault)),
+        );
+        match self.slurm.requeue(&queued) {
+            // srun, salloc and --no-requeue jobs.
+            Err(error) if error.refusal().is_some() => note(true),
+            other => drop(self.or_complain("requeue the job", other)),
+        }
+    }
+
+    /// Honours `--gpuvet-requeue`. Returns the job if it was requeued.
+    pub fn requeue_victim(&self, job: &Job, run: &Run, exit: &str) -> Option<QueuedJob> {
+        if !job.wants_requeue || !requeue::is_candidate(run, self.config.jobs.max_requeues) {
+            return None;
+        }
+        let queued = self.or_complain(
+            "look the job up",
+            self.slurm.queued_job(&job.id.to_string()),
+        )??;
+        if !requeue::after_fault(
+            run,
+            &Ending {
+                restarts: job.restarts,
+                exit,
+                reason: &queued.reason,
+            },
+        ) {
+            return None;
+        }
+        self.or_complain("requeue the job", self.slurm.requeue(&queued))
+            .map(|()| queued)
+    }
+
+    /// The next run may start on any node, so the reason travels with the job.
+    pub fn leave_requeue_note(&self, queued: &QueuedJob, run: &Run) -> Result<(), SlurmError> {
+        let field = self.config.jobs.comment;
+        let Some((name, note)) = field
+            .slurm_name()
+            .zip(comment::requeue_note(run, &self.name))
+        else {
+            return Ok(());
+        };
+        match comment::add(&self.slurm.live_comment(queued, field)?, &note) {
+            Addition::Write(text) => self.slurm.set_live_comment(queued, name, &text),
+            Addition::AlreadyThere | Addition::LeaveAlone => Ok(()),
+        }
+    }
+
+    pub fn requeue_note(&self, job: JobId) -> Option<String> {
+        let queued = self.slurm.queued_job(&job.to_string()).ok()??;
+        let entries = comment::parse(
+            &self
+                .slurm
+                .live_comment(&queued, self.config.jobs.comment)
+                .ok()?,
+        );
+        entries.into_iter().find_map(|entry| match entry {
+            Entry::Requeued { text } => Some(text),
+            _ => None,
+        })
+    }
+
+    /// A job whose GPU has died often hangs, and would otherwise hear nothing until its time ran out.
+    pub fn notify_victims(&self) {
+        let is_uninformed = |run: &&Run| {
+            run.ended.is_none() && !run.notified && attribution::cause(run) == Cause::Hardware
+        };
+        let victims: Vec<Run> = self
+            .state()
+            .runs
+            .iter()
+            .filter(is_uninformed)
+            .cloned()
+            .collect();
+        for run in victims {
+            let Some(root) = run.root().filter(|root| !root.told) else {
+                continue;
+            };
+            let message = wording::while_running(&run, root, &self.setting());
+            if self
+                .or_complain("tell the job", self.slurm.notify(run.job, &message))
+                .is_some()
+            {
+                self.update(|state, _| {
+                    state
+                        .open_run(run.job)
+                        .into_iter()
+                        .for_each(|run| run.notified = true)
+                });
+            }
+        }
+    }
+
+    pub fn setting(&self) -> wording::Setting<'_> {
+        wording::Setting {
+            node: &self.name,
+            zone: TimeZone::system(),
+            node_is_held: self.state().blocks_jobs(),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Observes the node, and takes the observation into its state.
+
+use std::time::Duration;
+
+use super::LocalNode;
+use crate::checks::{self, Facts, LogCoverage};
+use crate::model::{
+    Depth, Finding, Hardware, Host, Mode, Moment, Observation, Probe, Remedy, Signal, State,
+};
+use crate::plan::{self, Plan, Trigger};
+use crate::probe::host::{self, NoClock};
+use crate::probe::{LogReader, nvml};
+use crate::system::{Deadline, boot_clock};
+
+const SECOND_LOOK_AFTER: Duration = Duration::from_millis(250);
+/// A healthy driver answers well within this. A slow one is not asked twice, to stay inside Slurm's limits.
+const TIME_FOR_LOOKING_AGAIN: Duration = Duration::from_secs(5);
+const WAIT_POLL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scrutiny {
+    /// No probe. Steps use this, since they run beside the job and may not see every GPU.
+    LogOnly,
+    Gate,
+    /// Also waits a little for what should clear by itself.
+    PatientGate,
+    Survey,
+}
+
+impl LocalNode {
+    /// Whether there is anything to look at. One slurm.conf serves nodes with and without GPUs.
+    fn expects_gpus(&self, host: &Host) -> bool {
+        checks::expected_gpus(host, &self.config.policy(), &self.state()) > 0
+    }
+
+    /// Changes nothing. `None` on a node that has, had and expects no GPU.
+    pub fn observe(&self, scrutiny: Scrutiny) -> Result<Option<Observation>, NoClock> {
+        let paths = &self.config.paths;
+        let host = (scrutiny != Scrutiny::LogOnly).then(|| host::read(paths));
+        let state = self.state();
+        let has_a_past =
+            !state.gpus.is_empty() || !state.holds.is_empty() || !state.claim.is_empty();
+        if !has_a_past && host.as_ref().is_some_and(|host| !self.expects_gpus(host)) {
+            return Ok(None);
+        }
+
+        let mut now = host::now(paths)?;
+        let mut log = LogReader::open(paths, &state, &now);
+        let hardware = host.map(|host| self.read_hardware(host, scrutiny, &now));
+        if hardware.is_some() {
+            // Waking the driver is often what makes it notice a fault.
+            log.catch_up();
+            now = host::now(paths)?;
+        }
+        Ok(Some(Observation {
+            log: log.finish(&state, &now),
+            hardware,
+            now,
+        }))
+    }
+
+    fn read_hardware(&self, host: Host, scrutiny: Scrutiny, now: &Moment) -> Hardware {
+        let deadline = Deadline::after(TIME_FOR_LOOKING_AGAIN);
+        let mut hardware = self.probe(host, scrutiny);
+        let mut findings = self.live_findings(&hardware, now);
+
+        if findings
+            .iter()
+            .any(|finding| self.needs_confirming(finding))
+            && deadline.allows_pause(SECOND_LOOK_AFTER)
+        {
+            hardware = self.probe(hardware.host, scrutiny);
+            findings = self.live_findings(&hardware, now);
+        }
+        let is_only_waiting = |findings: &[Finding]| {
+            findings
+                .iter()
+                .filter_map(|finding| Some(finding.drain?.remedy))
+                .max()
+                == Some(Remedy::Wait)
+        };
+        let is_patient = scrutiny == Scrutiny::PatientGate
+            && self.state().mode(&self.config.policy()) == Mode::Enforce;
+        while is_patient && is_only_waiting(&findings) && deadline.allows_pause(WAIT_POLL) {
+            hardware = self.probe(hardware.host, scrutiny);
+            findings = self.live_findings(&hardware, now);
+        }
+        hardware
+    }
+
+    fn probe(&self, host: Host, scrutiny: Scrutiny) -> Hardware {
+        let state = self.state();
+        // A link that has died no longer says where it led, so that is learnt while it is up.
+        let has_unmapped_links = state
+            .gpus
+            .iter()
+            .any(|gpu| gpu.links.values().any(Option::is_none));
+        let needs_survey =
+            scrutiny == Scrutiny::Survey || state.gpus.is_empty() || has_unmapped_links;
+        let probe = match self.expects_gpus(&host) {
+            true => nvml::probe(
+                &self.config,
+                if needs_survey {
+                    Depth::Survey
+                } else {
+                    Depth::Gate
+                },
+            ),
+            false => Probe {
+                began: boot_clock(),
+                ..Probe::default()
+            },
+        };
+
+        let mut hardware = Hardware { host, probe };
+        checks::identify(&mut hardware, &state);
+        if checks::depends_on_fabric_manager(&hardware) {
+            hardware.host.fabric_manager_running =
+                Some(host::fabric_manager_is_running(&self.config.paths));
+        }
+        hardware
+    }
+
+    fn live_findings(&self, hardware: &Hardware, now: &Moment) -> Vec<Finding> {
+        let facts = Facts {
+            now,
+            hardware: Some(hardware),
+            policy: &self.config.policy(),
+            state: &self.state(),
+        };
+        checks::judge(facts, &LogCoverage::default(), &[]).findings
+    }
+
+    /// A link can blink and a clock can dip, so the first sight of either is checked.
+    fn needs_confirming(&self, Finding { symptom, drain }: &Finding) -> bool {
+        let state = self.state();
+        let is_news = match drain {
+            Some(_) => !state
+                .holds
+                .iter()
+                .chain(&state.dry_run_holds)
+                .any(|hold| hold.symptom.is_about(symptom.signal, symptom.gpu.as_ref())),
+            None => !state.has_warned_of(symptom),
+        };
+        is_news
+            && matches!(
+                symptom.signal,
+                Signal::Links | Signal::PeerAccess | Signal::Throttling
+            )
+    }
+
+    /// Observes and saves. `None` if there was nothing to judge.
+    pub fn look(&self, scrutiny: Scrutiny, trigger: &Trigger) -> Option<Plan> {
+        let observation = self.or_complain("look at the node", self.observe(scrutiny))??;
+        Some(self.take_in(&observation, trigger))
+    }
+
+    pub fn take_in(&self, observation: &Observation, trigger: &Trigger) -> Plan {
+        let policy = self.config.policy();
+        let plan = self.update(|state, records| {
+            let plan = plan::advance(state, observation, &policy, trigger, &self.name);
+            records.clone_from(&plan.records);
+            plan
+        });
+        plan.judgement
+            .blind_spots()
+            .for_each(|why| self.complain(why));
+        if plan.mode == Mode::Enforce && !plan.new_holds.is_empty() {
+            self.or_complain("start drain.command", self.page(&plan.new_holds));
+        }
+        plan
+    }
+
+    /// For a dry run: a copy of the state, less the holds that the next hook would find resumed.
+    pub fn state_after_any_resume(&self) -> State {
+        let mut state = self.state().clone();
+        if state.holds.iter().any(|hold| hold.shown_by.is_some())
+            && let Ok(view) = self.slurm.node(&self.name)
+        {
+            plan::drain::accept_resume(&mut state, &view);
+        }
+        state
+    }
+
+    /// An NVML client would make a GPU reset fail, and the hold decides anyway.
+    pub fn unless_repairing(&self, scrutiny: Scrutiny) -> Scrutiny {
+        if !self.state().holds.is_empty() && self.repair_is_running() {
+            Scrutiny::LogOnly
+        } else {
+            scrutiny
+        }
+    }
+}

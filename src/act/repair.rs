@@ -1,0 +1,211 @@
+//! Repairs the node: reset or reboot, probe, verify, and only then resume.
+
+use std::io;
+use std::time::Duration;
+
+use super::{LocalNode, Role, Scrutiny};
+use crate::config::{Allow, CommandLine};
+use crate::model::{Mode, NodeView, RepairMethod};
+use crate::plan::drain::{self, Standing};
+use crate::plan::repair::{self, Failure, Progress, Step};
+use crate::plan::{Trigger, budget};
+use crate::probe::host::{self, NoClock};
+use crate::slurm::SlurmError;
+use crate::system::{Deadline, Lock, process};
+
+const LOCK: &str = "repair.lock";
+const RESET_LIMIT: Duration = Duration::from_secs(10 * 60);
+/// The longest run of `dcgmi diag` takes more than an hour on eight GPUs.
+const VERIFY_LIMIT: Duration = Duration::from_secs(3 * 60 * 60);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Initiative {
+    /// Bound by `repair.allow` and the budget, and keeps off nodes that somebody else has drained.
+    Automatic,
+    ByHand,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Obstacle {
+    #[error("cannot take the repair lock: {0}")]
+    Lock(io::Error),
+    #[error("the node is in dry-run mode or paused")]
+    DryRun,
+    #[error("the node is not drained, so a job could start at any moment")]
+    InService,
+    #[error("somebody else has drained the node")]
+    ForeignDrain,
+    #[error("the node still has jobs: {0}")]
+    Jobs(String),
+    #[error("repair.allow does not permit a {0}")]
+    NotAllowed(RepairMethod),
+    #[error("more than drain.budget nodes are out, so the cause may be common")]
+    TooManyOut,
+    #[error(transparent)]
+    Slurm(#[from] SlurmError),
+    #[error(transparent)]
+    Clock(#[from] NoClock),
+}
+
+impl LocalNode {
+    pub fn repair_is_running(&self) -> bool {
+        Lock::is_held(&self.run_file(LOCK))
+    }
+
+    pub fn next_repair_step(&self, view: Option<&NodeView>) -> Result<Step, NoClock> {
+        Ok(repair::next_step(
+            &self.state(),
+            &host::now(&self.config.paths)?.boot,
+            view,
+        ))
+    }
+
+    /// Asks Slurm afresh whether the GPUs may be touched now.
+    pub fn clearance(&self, method: RepairMethod, initiative: Initiative) -> Result<(), Obstacle> {
+        let is_automatic = initiative == Initiative::Automatic;
+        let allow = if is_automatic {
+            self.config.repair.allow
+        } else {
+            Allow::Reboot
+        };
+        if !allow.permits(method) {
+            return Err(Obstacle::NotAllowed(method));
+        }
+        match drain::standing(&self.state(), &self.slurm.node(&self.name)?) {
+            Standing::InService => return Err(Obstacle::InService),
+            Standing::ForeignDrain if is_automatic => return Err(Obstacle::ForeignDrain),
+            Standing::OurDrain | Standing::ForeignDrain => {}
+        }
+        let jobs = self.slurm.jobs_on(&self.name)?;
+        if !jobs.is_empty() {
+            return Err(Obstacle::Jobs(jobs.join(", ")));
+        }
+        if is_automatic && budget::too_many_out(&self.cluster()?, self.config.drain.budget) {
+            return Err(Obstacle::TooManyOut);
+        }
+        Ok(())
+    }
+
+    /// Goes as far as it can now. After a reboot, the health check takes the repair up again.
+    pub fn repair(&self, initiative: Initiative, say: &dyn Fn(&str)) -> Result<(), Obstacle> {
+        let _lock = Lock::take(
+            &self.run_file(LOCK),
+            Deadline::after(Duration::from_secs(1)),
+        )
+        .map_err(Obstacle::Lock)?;
+        say("probing the GPUs");
+        self.look(Scrutiny::Gate, &Trigger::Look);
+        let repair = Repair {
+            node: self,
+            initiative,
+            say,
+        };
+        // Each failure makes the remedy graver, so this ends: reset, verify, reboot.
+        loop {
+            if self.state().mode(&self.config.policy()) == Mode::DryRun {
+                return Err(Obstacle::DryRun);
+            }
+            self.slurm.allow(self.config.timeouts.slurm);
+            let view = self.enforce(Role::Repair);
+            match self.next_repair_step(view.as_ref())? {
+                Step::Begin(RepairMethod::Reset) => repair.reset()?,
+                Step::Begin(RepairMethod::Reboot) => return repair.reboot(),
+                Step::Verify(method) if repair.verify(method) => {}
+                Step::Verify(_) | Step::AwaitReboot | Step::Nothing => return Ok(()),
+            }
+        }
+    }
+}
+
+struct Repair<'a> {
+    node: &'a LocalNode,
+    initiative: Initiative,
+    say: &'a dyn Fn(&str),
+}
+
+impl Repair<'_> {
+    fn begin(&self, method: RepairMethod) -> Result<(), Obstacle> {
+        let node = self.node;
+        node.clearance(method, self.initiative)?;
+        if node.config.drain.command.is_some() {
+            (self.say)("waiting for drain.command to finish");
+            node.or_complain(
+                "wait any longer for drain.command",
+                node.await_drain_command(),
+            );
+            node.slurm.allow(node.config.timeouts.slurm);
+            node.clearance(method, self.initiative)?;
+        }
+        let boot = host::now(&node.config.paths)?.boot;
+        node.record(|state| repair::begin(state, method, &boot));
+        // Somebody may have cleared or paused the node meanwhile, and then no prolog keeps jobs away.
+        if node.state().repair.is_none() {
+            return Err(Obstacle::InService);
+        }
+        Ok(())
+    }
+
+    fn run(&self, line: &CommandLine, limit: Duration) -> Result<(), String> {
+        (self.say)(&format!("running {line}"));
+        let result = process::run(&mut self.node.site_command(line), Deadline::after(limit));
+        result
+            .map(drop)
+            .map_err(|error| format!("{} {error}", line.program.display()))
+    }
+
+    fn fail(&self, method: RepairMethod, failure: Failure) {
+        let (Failure::NoCure(why) | Failure::FailedVerification(why)) = &failure;
+        (self.say)(&format!("the {method} did not help: {why}"));
+        self.node
+            .record(|state| repair::fail(state, method, failure));
+    }
+
+    fn reset(&self) -> Result<(), Obstacle> {
+        self.begin(RepairMethod::Reset)?;
+        match self.run(&self.node.config.repair.reset_command, RESET_LIMIT) {
+            Ok(()) => self.node.update(|state, _| repair::carried_out(state)),
+            Err(why) => self.fail(RepairMethod::Reset, Failure::NoCure(why)),
+        }
+        Ok(())
+    }
+
+    fn reboot(&self) -> Result<(), Obstacle> {
+        self.begin(RepairMethod::Reboot)?;
+        (self.say)("asking Slurm to reboot the node");
+        let asked = self.node.slurm.reboot(&self.node.name);
+        if asked.as_ref().is_err_and(|error| error.refusal().is_some()) {
+            // Without a RebootProgram, for example. A person's reboot must still end the hold.
+            self.node.update(|state, _| repair::abandon(state));
+        }
+        Ok(asked?)
+    }
+
+    /// Returns whether the repair was settled, one way or the other.
+    fn verify(&self, method: RepairMethod) -> bool {
+        let mut progress = self.probe(method);
+        if let (Progress::Cured, Some(command)) =
+            (&progress, &self.node.config.repair.verify_command)
+        {
+            if let Err(why) = self.run(command, VERIFY_LIMIT) {
+                self.fail(method, Failure::FailedVerification(why));
+                return true;
+            }
+            // Load can bring a fault back that an idle GPU hides.
+            progress = self.probe(method);
+        }
+        match progress {
+            Progress::Cured => self.node.record(|state| repair::succeed(state, method)),
+            Progress::Persists(fault) => self.fail(method, Failure::NoCure(fault)),
+            Progress::TooEarly => return false,
+        }
+        true
+    }
+
+    fn probe(&self, method: RepairMethod) -> Progress {
+        (self.say)(&format!("probing the GPUs after the {method}"));
+        match self.node.look(Scrutiny::PatientGate, &Trigger::Look) {
+            Some(plan) => repair::progress(&self.node.state(), &plan.judgement, method),
+            None => Progress::TooEarly,
+        }
+    }
+}

@@ -1,0 +1,317 @@
+//! `gpuvet check`: the verdict that a prolog would reach now.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::bail;
+use itertools::Itertools;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+use strum::VariantArray;
+
+use super::output::{BAD, FAINT, GOOD, STRONG, WARNING};
+use super::{Common, Exit, Outcome, advice, snapshot};
+use crate::act::Scrutiny;
+use crate::checks::{Judgement, NotChecked};
+use crate::model::{
+    Certainty, Check, GpuId, Hold, Moment, Remedy, Run, Snapshot, Symptom, counted, printable,
+};
+use crate::plan::{self, Trigger, reason};
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// Judge a saved snapshot, by the settings and state saved in it
+    #[arg(long, value_name = "SNAPSHOT")]
+    from: Option<PathBuf>,
+    /// List every check, even on a healthy node
+    #[arg(long, short)]
+    verbose: bool,
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
+    let snapshot = match &arguments.from {
+        Some(path) => snapshot::load(path)?,
+        None => snapshot::take(&common.local_node()?, Scrutiny::Gate)?,
+    };
+    let report = Report::new(snapshot, arguments.verbose);
+    if report.verdict != Verdict::Drain && !report.blind_spots.is_empty() {
+        bail!(
+            "cannot judge {}: {}",
+            report.node,
+            report.blind_spots.join("; ")
+        );
+    }
+    common.output.show(&report)?;
+    Ok(if report.verdict == Verdict::Drain {
+        Exit::Fault
+    } else {
+        Exit::Success
+    })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Verdict {
+    Healthy,
+    Warning,
+    Drain,
+}
+
+#[derive(Serialize)]
+struct Report {
+    node: String,
+    gpus: usize,
+    verdict: Verdict,
+    remedy: Option<Remedy>,
+    reason: Option<String>,
+    findings: Vec<Line>,
+    not_checked: Vec<NotChecked>,
+    disabled: Vec<Check>,
+    #[serde(skip)]
+    passed: Vec<(Check, usize)>,
+    #[serde(skip)]
+    next: Option<String>,
+    #[serde(skip)]
+    blind_spots: Vec<String>,
+    #[serde(skip)]
+    verbose: bool,
+}
+
+#[derive(Serialize)]
+struct Line {
+    check: Check,
+    severity: Verdict,
+    message: String,
+    gpu: Option<GpuId>,
+    code: Option<u32>,
+    remedy: Option<Remedy>,
+    certainty: Option<Certainty>,
+}
+
+impl Line {
+    fn warning(symptom: &Symptom, clock: &Moment, runs: &[Run]) -> Self {
+        let mut message = symptom.message();
+        if let Some(logged) = symptom.logged {
+            let time = TimeZone::system().to_datetime(clock.wall_at(logged.first));
+            message += &format!("; at {}", time.strftime("%T"));
+            let was_hit = |run: &&Run| {
+                run.sightings
+                    .iter()
+                    .any(|seen| seen.code == logged.name.code && seen.gpu == symptom.gpu)
+            };
+            if let Some(run) = runs.iter().find(was_hit) {
+                message += &format!(", during job {}", run.job);
+            }
+        }
+        Self {
+            check: symptom.signal.check(),
+            severity: Verdict::Warning,
+            message: printable(&message),
+            gpu: symptom.gpu.clone(),
+            code: symptom.logged.and_then(|logged| logged.name.code),
+            remedy: None,
+            certainty: None,
+        }
+    }
+
+    fn drain(hold: &Hold, runs: &[Run]) -> Self {
+        Self {
+            severity: Verdict::Drain,
+            remedy: Some(hold.drain.remedy),
+            certainty: Some(hold.drain.certainty),
+            ..Self::warning(&hold.symptom, &hold.raised, runs)
+        }
+    }
+}
+
+impl Report {
+    fn new(snapshot: Snapshot, verbose: bool) -> Self {
+        let Snapshot {
+            node,
+            observation,
+            policy,
+            mut state,
+        } = snapshot;
+        let plan = plan::advance(&mut state, &observation, &policy, &Trigger::Look, &node);
+        let holds = state.holds_in(plan.mode);
+
+        let warnings = plan
+            .judgement
+            .findings
+            .iter()
+            .filter(|finding| finding.drain.is_none());
+        let warnings =
+            warnings.map(|finding| Line::warning(&finding.symptom, &observation.now, &state.runs));
+        let findings: Vec<Line> = holds
+            .iter()
+            .map(|hold| Line::drain(hold, &state.runs))
+            .chain(warnings)
+            .collect();
+        let leading = reason::leading(&holds);
+        Self {
+            node: printable(&node),
+            gpus: observation.gpus().len(),
+            verdict: findings
+                .first()
+                .map_or(Verdict::Healthy, |gravest| gravest.severity),
+            remedy: leading.map(|hold| hold.drain.remedy),
+            reason: reason::reason(&holds),
+            next: leading.map(advice::next_command),
+            passed: passed(&plan.judgement),
+            blind_spots: plan.judgement.blind_spots().map(printable).collect(),
+            not_checked: plan.judgement.not_checked,
+            disabled: policy.disabled,
+            findings,
+            verbose,
+        }
+    }
+
+    fn write_headline(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{STRONG}{}{STRONG:#}: ", self.node)?;
+        let gpus = counted(self.gpus, "GPU");
+        match (self.verdict, self.remedy) {
+            (_, Some(Remedy::Wait)) => writeln!(
+                f,
+                "{BAD}would drain{BAD:#} until it clears by itself (dry run, nothing changed)"
+            ),
+            (_, Some(remedy)) => writeln!(
+                f,
+                "{BAD}would drain{BAD:#}, needs {remedy} (dry run, nothing changed)"
+            ),
+            (Verdict::Warning, _) => writeln!(
+                f,
+                "{WARNING}would pass{WARNING:#} with {}, {gpus}",
+                counted(self.findings.len(), "warning")
+            ),
+            _ if self.gpus == 0 => writeln!(f, "no NVIDIA GPU, nothing to check"),
+            _ => {
+                let skipped = self.not_checked.iter().map(|skipped| skipped.check);
+                let skipped =
+                    skipped.filter(|check| self.passed.iter().all(|(passed, _)| passed != check));
+                let skipped = skipped
+                    .chain(self.disabled.iter().copied())
+                    .unique()
+                    .join(", ");
+                let caveat = if skipped.is_empty() {
+                    skipped
+                } else {
+                    format!(" (not checked: {skipped})")
+                };
+                writeln!(f, "{GOOD}healthy{GOOD:#}, {gpus}{caveat}")
+            }
+        }
+    }
+
+    fn write_checks(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for line in &self.findings {
+            let (style, word) = if line.severity == Verdict::Drain {
+                (BAD, "FAIL")
+            } else {
+                (WARNING, "warn")
+            };
+            writeln!(
+                f,
+                "  {style}{word}{style:#}  {:13}  {}",
+                line.check, line.message
+            )?;
+        }
+        let has_findings = |check: &Check| self.findings.iter().any(|line| line.check == *check);
+        for (check, gpus) in self.passed.iter().filter(|(check, _)| !has_findings(check)) {
+            let scope = if *gpus == 0 {
+                String::new()
+            } else {
+                format!(" on {}", counted(*gpus, "GPU"))
+            };
+            writeln!(
+                f,
+                "  {GOOD}ok{GOOD:#}    {check:13}  {}{scope}",
+                good_news(*check)
+            )?;
+        }
+        let skips = self
+            .not_checked
+            .iter()
+            .into_group_map_by(|skipped| (skipped.check, &skipped.why));
+        for ((check, why), skipped) in skips.iter().sorted_by_key(|(key, _)| **key) {
+            let gpus = skipped
+                .iter()
+                .filter_map(|skipped| skipped.gpu.as_ref())
+                .map(GpuId::to_string)
+                .unique()
+                .collect_vec();
+            let scope = if gpus.is_empty() || gpus.len() == self.gpus {
+                String::new()
+            } else {
+                format!(" ({})", gpus.join(", "))
+            };
+            let is_partial = self.passed.iter().any(|(passed, _)| passed == check);
+            let signals = skipped
+                .iter()
+                .map(|skipped| skipped.signal)
+                .unique()
+                .join(", ");
+            let part = if is_partial {
+                format!("{signals}: ")
+            } else {
+                String::new()
+            };
+            writeln!(
+                f,
+                "  {FAINT}skip  {check:13}  {part}{}{scope}{FAINT:#}",
+                printable(why)
+            )?;
+        }
+        self.disabled.iter().try_for_each(|check| {
+            writeln!(
+                f,
+                "  {FAINT}skip  {check:13}  disabled in the configuration{FAINT:#}"
+            )
+        })
+    }
+}
+
+/// Each check that read something, and from how many GPUs.
+fn passed(judgement: &Judgement) -> Vec<(Check, usize)> {
+    let read_by = |check: &Check| {
+        let read = judgement
+            .fit
+            .iter()
+            .filter(|(signal, _)| signal.check() == *check)
+            .collect_vec();
+        let gpus = read
+            .iter()
+            .filter_map(|(_, gpu)| gpu.as_ref()?.index)
+            .unique()
+            .count();
+        (!read.is_empty()).then_some((*check, gpus))
+    };
+    Check::VARIANTS.iter().filter_map(read_by).collect()
+}
+
+fn good_news(check: Check) -> &'static str {
+    match check {
+        Check::Gpus => "the driver answers",
+        Check::Nvlink => "no expected link is down",
+        Check::NvlinkErrors => "no new link errors",
+        Check::Fabric => "joined and healthy",
+        Check::Remap => "none pending or failed",
+        Check::Ecc => "no new memory errors",
+        Check::Recovery => "none asked for",
+        Check::Xid => "no new fault in the kernel log",
+        Check::Thermal => "no slowdown",
+        Check::Pcie => "no worse than before",
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.write_headline(f)?;
+        if self.verdict != Verdict::Healthy || self.verbose {
+            self.write_checks(f)?;
+        }
+        if let Some((reason, next)) = self.reason.as_ref().zip(self.next.as_ref()) {
+            writeln!(f, "Reason: {reason}\nNext:   {next}")?;
+        }
+        Ok(())
+    }
+}

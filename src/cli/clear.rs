@@ -1,0 +1,76 @@
+//! `gpuvet clear`: an administrator's word that the node is sound. It needs no controller.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Common, Exit, Outcome};
+use crate::model::{Record, counted};
+use crate::plan::operator;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// Also forget which GPUs and links the node had, after a planned change
+    #[arg(long)]
+    baseline: bool,
+}
+
+#[derive(Serialize)]
+struct Cleared {
+    node: String,
+    cleared: Vec<String>,
+    baseline_forgotten: bool,
+    awaits_resume: bool,
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
+    let node = common.local_node()?;
+    let cleared = super::overrule(&node, |state| {
+        if arguments.baseline {
+            operator::forget_baseline(state);
+        }
+        operator::clear(state)
+    })?;
+    let headline = |record: Record| match record {
+        Record::Released { hold, .. } => Some(hold.symptom.headline()),
+        _ => None,
+    };
+    common.output.show(&Cleared {
+        node: node.name.clone(),
+        cleared: cleared.into_iter().filter_map(headline).collect(),
+        baseline_forgotten: arguments.baseline,
+        awaits_resume: node.state().awaits_resume(),
+    })?;
+    Ok(Exit::Success)
+}
+
+impl fmt::Display for Cleared {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let baseline = if self.baseline_forgotten {
+            ", and forgot the baseline"
+        } else {
+            ""
+        };
+        writeln!(
+            f,
+            "{}: cleared {}{baseline}",
+            self.node,
+            counted(self.cleared.len(), "hold")
+        )?;
+        self.cleared
+            .iter()
+            .try_for_each(|fault| writeln!(f, "  {fault}"))?;
+        if self.awaits_resume {
+            writeln!(
+                f,
+                "A fault that can still be read will be held again. Otherwise the health check resumes"
+            )?;
+            writeln!(
+                f,
+                "the node, or you can: scontrol update nodename={} state=resume",
+                self.node
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! Where the runs of a job are found.
+
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use super::report::{Root, RunReport};
+use crate::act::LocalNode;
+use crate::attribution;
+use crate::attribution::comment::{self, Entry};
+use crate::cli::history;
+use crate::model::{Allocation, Cause, Record, Run, printable};
+use crate::slurm::SlurmError;
+use crate::slurm::accounting::AccountedRun;
+
+/// Oldest first. Empty for a user who may not read the node's history.
+pub fn on_this_node(node: &LocalNode, job: &str) -> Vec<RunReport> {
+    let ended = history::read(node, true)
+        .unwrap_or_default()
+        .into_iter()
+        .filter_map(|entry| match entry.record {
+            Record::RunEnded { run, .. } => Some(run),
+            _ => None,
+        });
+    let state = node.state();
+    let mut runs: Vec<Run> = Vec::new();
+    for run in ended
+        .chain(state.runs.iter().cloned())
+        .filter(|run| run.job.to_string() == job)
+    {
+        // A later record of a run amends the earlier one.
+        runs.retain(|earlier| earlier.began != run.began);
+        runs.push(run);
+    }
+    runs.sort_by_key(|run| run.began.wall);
+    runs.iter()
+        .map(|run| from_node(run, &node.name, state.gpus.len()))
+        .collect()
+}
+
+fn from_node(run: &Run, node: &str, gpus_on_node: usize) -> RunReport {
+    let cause = attribution::cause(run);
+    let gpus = match &run.allocation {
+        Allocation::Gpus(shares) => Some(shares.len()),
+        Allocation::WholeNode => Some(gpus_on_node),
+        Allocation::Unmapped => None,
+    };
+    let root = run.root().map(|root| Root {
+        kind: root.kind.clone(),
+        code: root.code,
+        gpu: root.gpu.clone(),
+        node: node.to_owned(),
+        time: Some(root.at),
+        description: root.description.clone(),
+    });
+    let seconds_to_fault = run
+        .root()
+        .map(|root| root.first_seen.since(run.began.uptime).as_secs_f64());
+    let is_bad = cause == Cause::Hardware || run.rejection.is_some();
+    RunReport {
+        job: run.job.to_string(),
+        nodes: node.to_owned(),
+        start: Some(run.began.wall),
+        end: run.ended.as_ref().map(|end| end.wall),
+        state: None,
+        cause,
+        root,
+        gpu_hours: gpu_hours(gpus.map(|gpus| gpus as f64), seconds_to_fault)
+            .filter(|_| cause == Cause::Hardware),
+        errors: run
+            .sightings
+            .iter()
+            .map(|sighting| sighting.description.clone())
+            .collect(),
+        doubt: run.doubt.map(|doubt| doubt.to_string()),
+        rejection: run
+            .rejection
+            .as_ref()
+            .map(|rejection| format!("{node}: {}", rejection.fault)),
+        bad_nodes: is_bad.then(|| node.to_owned()).into_iter().collect(),
+    }
+}
+
+fn gpu_hours(gpus: Option<f64>, seconds: Option<f64>) -> Option<f64> {
+    Some(gpus? * seconds?.max(0.0) / 3600.0)
+}
+
+/// Oldest first.
+pub fn in_accounting(node: &LocalNode, job: &str) -> Result<Vec<RunReport>, SlurmError> {
+    // A login node may have no configuration, so both fields are read.
+    let runs = node
+        .slurm
+        .accounted_runs(job, "AdminComment,SystemComment")?;
+    Ok(runs.iter().map(from_accounting).collect())
+}
+
+fn from_accounting(run: &AccountedRun) -> RunReport {
+    let (mut faults, mut rejection, mut bad_nodes) = (Vec::new(), None, Vec::new());
+    for entry in comment::parse(&printable(&run.comment)) {
+        match entry {
+            Entry::Hardware(fault) => faults.push(fault),
+            Entry::Rejected { node, text } => {
+                rejection = Some(format!("{node}: {text}"));
+                bad_nodes.push(node);
+            }
+            Entry::Requeued { .. } => {}
+        }
+    }
+    bad_nodes.extend(faults.iter().map(|fault| fault.node.clone()));
+
+    let first = faults
+        .iter()
+        .min_by_key(|fault| fault.at.unwrap_or(Timestamp::MAX));
+    let seconds_to_fault = first.and_then(|fault| {
+        Some(
+            fault
+                .at
+                .or(run.end)?
+                .duration_since(run.start?)
+                .as_secs_f64(),
+        )
+    });
+    RunReport {
+        job: run.name.clone(),
+        nodes: run.nodes.clone(),
+        start: run.start,
+        end: run.end,
+        state: Some(run.state.clone()),
+        // Only hardware faults are written there, and a write can fail, so silence acquits nothing.
+        cause: if first.is_some() {
+            Cause::Hardware
+        } else {
+            Cause::Unknown
+        },
+        root: first.map(|fault| Root {
+            kind: fault.kind.clone(),
+            code: fault.code,
+            gpu: fault.gpu.clone(),
+            node: fault.node.clone(),
+            time: fault.at,
+            description: fault.description.clone(),
+        }),
+        gpu_hours: gpu_hours(run.gpus.map(f64::from), seconds_to_fault),
+        errors: faults
+            .iter()
+            .map(|fault| format!("{}: {}", fault.node, fault.description))
+            .collect_vec(),
+        doubt: None,
+        rejection,
+        bad_nodes,
+    }
+}

@@ -1,0 +1,59 @@
+//! `gpuvet pause`: dry-run mode for a while, for planned work.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::output::local_time;
+use super::{Common, Exit, Outcome};
+use crate::model::parse_duration;
+use crate::plan::operator;
+
+#[derive(Debug, clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Arguments {
+    /// How long, such as 30m, 2h or 1d
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration)]
+    length: Option<Duration>,
+    /// End the pause now
+    #[arg(long)]
+    end: bool,
+}
+
+#[derive(Serialize)]
+struct Paused {
+    node: String,
+    paused_until: Option<Timestamp>,
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
+    let node = common.local_node()?;
+    super::overrule(&node, |state| {
+        operator::pause(
+            state,
+            arguments.length.unwrap_or_default(),
+            Timestamp::now(),
+        )
+    })?;
+    common.output.show(&Paused {
+        node: node.name.clone(),
+        paused_until: node.state().pause.map(|pause| pause.until),
+    })?;
+    Ok(Exit::Success)
+}
+
+impl fmt::Display for Paused {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.paused_until {
+            Some(until) => writeln!(
+                f,
+                "{}: paused until {}; faults are logged, and drain nothing",
+                self.node,
+                local_time(until)
+            ),
+            None => writeln!(f, "{}: not paused", self.node),
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! `gpuvet status`: what holds this node, since when, and what happens next. It does not probe.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::output::{BAD, GOOD, STRONG, WARNING, local_time};
+use super::{Common, Exit, Outcome, advice};
+use crate::act::LocalNode;
+use crate::model::{Certainty, Check, GpuId, Hold, JobId, Mode, NodeView, Remedy, counted};
+use crate::plan::drain::{self, Standing};
+use crate::plan::reason;
+use crate::plan::repair::Step;
+
+#[derive(Serialize)]
+struct Status {
+    node: String,
+    mode: Mode,
+    held: bool,
+    paused_until: Option<Timestamp>,
+    last_look: Option<Timestamp>,
+    holds: Vec<HoldLine>,
+    reason: Option<String>,
+    storm: bool,
+    /// Null when the controller was not asked, or did not answer.
+    slurm: Option<InSlurm>,
+    slurm_error: Option<String>,
+    jobs: Vec<JobId>,
+    next: Option<String>,
+    command: Option<String>,
+}
+
+#[derive(Serialize)]
+struct HoldLine {
+    check: Check,
+    message: String,
+    gpu: Option<GpuId>,
+    remedy: Remedy,
+    certainty: Certainty,
+    since: Timestamp,
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct InSlurm {
+    standing: Standing,
+    reason: Option<String>,
+}
+
+pub fn run(common: &Common) -> Outcome {
+    common.output.show(&Status::of(&common.local_node()?))?;
+    Ok(Exit::Success)
+}
+
+impl Status {
+    fn of(node: &LocalNode) -> Self {
+        let state = node.state();
+        let asked =
+            (!state.holds.is_empty() || state.awaits_resume()).then(|| node.slurm.node(&node.name));
+        let view = asked.as_ref().and_then(|answer| answer.as_ref().ok());
+        let line = |hold: &Hold, dry_run| HoldLine {
+            check: hold.symptom.signal.check(),
+            message: hold.symptom.message(),
+            gpu: hold.symptom.gpu.clone(),
+            remedy: hold.drain.remedy,
+            certainty: hold.drain.certainty,
+            since: hold.raised.wall,
+            dry_run,
+        };
+        let would_hold = state.dry_run_holds.iter().map(|hold| line(hold, true));
+        let (next, command) = outlook(node, view);
+        Self {
+            node: node.name.clone(),
+            mode: state.mode(&node.config.policy()),
+            held: !state.holds.is_empty(),
+            paused_until: state.pause.map(|pause| pause.until),
+            last_look: state.last_look.as_ref().map(|look| look.wall),
+            holds: state
+                .holds
+                .iter()
+                .map(|hold| line(hold, false))
+                .chain(would_hold)
+                .collect(),
+            reason: reason::reason(&state.holds),
+            storm: state.storm,
+            slurm: view.map(|view| InSlurm {
+                standing: drain::standing(&state, view),
+                reason: view.outage.as_ref().map(|outage| outage.reason.clone()),
+            }),
+            slurm_error: asked
+                .as_ref()
+                .and_then(|answer| Some(answer.as_ref().err()?.to_string())),
+            jobs: state
+                .runs
+                .iter()
+                .filter(|run| run.ended.is_none())
+                .map(|run| run.job)
+                .collect(),
+            next,
+            command,
+        }
+    }
+}
+
+/// What happens by itself, and what a person should run.
+fn outlook(node: &LocalNode, view: Option<&NodeView>) -> (Option<String>, Option<String>) {
+    let (state, repair) = (node.state(), &node.config.repair);
+    let standing = view.map(|view| drain::standing(&state, view));
+    let Some(hold) = reason::leading(&state.holds) else {
+        let resume = format!("scontrol update nodename={} state=resume", node.name);
+        return match standing {
+            Some(Standing::OurDrain) if repair.resume => (
+                Some("the health check resumes the node".into()),
+                Some(resume),
+            ),
+            Some(Standing::OurDrain) => (
+                Some("nothing, as repair.resume is off".into()),
+                Some(resume),
+            ),
+            _ => (None, None),
+        };
+    };
+    let is_foreign = standing == Some(Standing::ForeignDrain);
+    let next = match node.next_repair_step(view) {
+        _ if state.mode(&node.config.policy()) == Mode::DryRun => {
+            "nothing: in dry-run mode, holds keep no job away".into()
+        }
+        _ if node.repair_is_running() => return (Some("a repair is running now".into()), None),
+        _ if state.storm => {
+            "the node takes jobs until drain.budget has room, and then drains".into()
+        }
+        Ok(Step::AwaitReboot) => {
+            return (
+                Some("Slurm reboots the node, then the health check verifies it".into()),
+                None,
+            );
+        }
+        Ok(Step::Verify(method)) => format!("the health check verifies the {method}"),
+        _ if is_foreign => {
+            "the other reason stays; if the node is resumed, these holds drain it again".into()
+        }
+        Ok(Step::Begin(method)) if repair.allow.permits(method) => {
+            format!("the health check starts a {method} once no job is left")
+        }
+        _ if hold.drain.remedy == Remedy::Wait => {
+            "the health check resumes the node once it reads well".into()
+        }
+        _ => "nothing, until a person acts".into(),
+    };
+    (Some(next), Some(advice::next_command(hold)))
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{STRONG}{}{STRONG:#}: ", self.node)?;
+        match self.held {
+            true => write!(f, "{BAD}held{BAD:#}")?,
+            false => write!(f, "{GOOD}no holds{GOOD:#}")?,
+        }
+        match (self.paused_until, self.mode) {
+            (Some(until), _) => write!(
+                f,
+                ", {WARNING}paused{WARNING:#} until {}",
+                local_time(until)
+            )?,
+            (None, Mode::DryRun) => write!(f, ", in {WARNING}dry-run mode{WARNING:#}")?,
+            (None, Mode::Enforce) => {}
+        }
+        match self.last_look {
+            Some(time) => writeln!(
+                f,
+                " (last looked at {}, {} running)",
+                local_time(time),
+                counted(self.jobs.len(), "job")
+            )?,
+            None => writeln!(f, " (no hook has run here yet)")?,
+        }
+
+        for hold in &self.holds {
+            let kind = if hold.dry_run { "would hold" } else { "since" };
+            writeln!(
+                f,
+                "  {kind} {}  {:7}  {}: {}",
+                local_time(hold.since),
+                hold.remedy,
+                hold.check,
+                hold.message
+            )?;
+        }
+        let in_slurm = self
+            .slurm
+            .as_ref()
+            .map(|slurm| match (slurm.standing, &slurm.reason) {
+                (Standing::ForeignDrain, Some(reason)) => {
+                    format!("out under somebody else's reason: {reason}")
+                }
+                (_, Some(reason)) => format!("drained: {reason}"),
+                (_, None) => "in service".into(),
+            });
+        let rows = [
+            ("Slurm:", in_slurm.as_ref().or(self.slurm_error.as_ref())),
+            ("Next:", self.next.as_ref()),
+            ("Run:", self.command.as_ref()),
+        ];
+        rows.iter()
+            .filter_map(|(label, text)| Some((label, (*text)?)))
+            .try_for_each(|(label, text)| writeln!(f, "{label:6} {text}"))
+    }
+}

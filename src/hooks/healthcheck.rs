@@ -1,0 +1,66 @@
+//! Between and during jobs: find faults, retry what did not land, start repairs, and resume.
+
+use std::process::{Command, Stdio};
+
+use super::is_enforcing;
+use crate::act::repair::{Initiative, Obstacle};
+use crate::act::{LocalNode, Retries, Role, Scrutiny};
+use crate::config::NodeOptions;
+use crate::model::NodeView;
+use crate::plan::Trigger;
+use crate::plan::repair::Step;
+use crate::system::process;
+
+pub fn run(node: &LocalNode, options: &NodeOptions) {
+    let plan = node.look(node.unless_repairing(Scrutiny::Gate), &Trigger::Look);
+    if !is_enforcing(node) {
+        return;
+    }
+    // A node goes back into service only on the word of a probe that could see.
+    let could_see = plan.is_some_and(|plan| plan.judgement.saw_enough());
+    let view = node.enforce(if could_see {
+        Role::HealthCheck
+    } else {
+        Role::JobHook
+    });
+    node.notify_victims();
+    if view.is_some_and(|view| is_ready_for_repair(node, &view)) {
+        start_repair(node, options);
+    }
+    node.write_comments(Retries::Include);
+}
+
+fn is_ready_for_repair(node: &LocalNode, view: &NodeView) -> bool {
+    match node.next_repair_step(Some(view)) {
+        _ if node.repair_is_running() => false,
+        Ok(Step::Verify(_)) => true,
+        Ok(Step::Begin(method)) => match node.clearance(method, Initiative::Automatic) {
+            Err(obstacle @ (Obstacle::TooManyOut | Obstacle::Slurm(_))) => {
+                node.complain(format_args!("no repair yet: {obstacle}"));
+                false
+            }
+            other => other.is_ok(),
+        },
+        _ => false,
+    }
+}
+
+/// Slurm ends a health check after 60 s, and a repair takes longer.
+fn start_repair(node: &LocalNode, options: &NodeOptions) {
+    let mut command = Command::new(process::THIS_PROGRAM);
+    command.args(["--internal-repair", "--node", &node.name]);
+    if let Some(config) = &options.config {
+        command.arg("--config").arg(config);
+    }
+    node.or_complain(
+        "start a repair",
+        process::detach(&mut command, Stdio::null(), None),
+    );
+}
+
+pub fn repair(node: &LocalNode) {
+    node.or_complain(
+        "finish the repair",
+        node.repair(Initiative::Automatic, &|_| {}),
+    );
+}

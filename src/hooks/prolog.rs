@@ -1,0 +1,26 @@
+//! Before a job: save the hold, drain, requeue, exit 1.
+//!
+//! Each step covers a gap in the others. Slurm can lose a drain, a drain alone does not stop this job, and
+//! an exit 1 alone leaves the job held and the node under the reason "Prolog error".
+
+use super::{conclude, is_enforcing};
+use crate::act::{LocalNode, Retries, Role, Scrutiny};
+use crate::model::JobScript;
+use crate::plan::{Job, Trigger};
+
+pub fn run(node: &LocalNode, trigger: &Trigger) -> bool {
+    node.look(node.unless_repairing(Scrutiny::PatientGate), trigger);
+    !is_enforcing(node) || decide(node, trigger.job())
+}
+
+pub fn decide(node: &LocalNode, job: Option<&Job>) -> bool {
+    let view = node.enforce(Role::JobHook);
+    let is_held = node.state().blocks_jobs();
+    if let Some(job) = job.filter(|_| is_held) {
+        node.reject(job.id);
+    }
+    // This look may have amended the verdict of the job before.
+    node.write_comments(Retries::Skip);
+    // The hold may have ended meanwhile, but this job has already been sent away.
+    conclude(node, JobScript::Prolog, view.as_ref()) && !is_held
+}

@@ -1,0 +1,42 @@
+//! `--dry-run`: the hook's own steps on a copy of the state, with the plan printed.
+
+use std::io::Write;
+
+use crate::act::{LocalNode, Scrutiny};
+use crate::model::{Mode, Policy, Record};
+use crate::plan::{self, Trigger, reason};
+
+pub fn print(node: &LocalNode, trigger: &Trigger) {
+    let mut stdout = std::io::stdout().lock();
+    for line in rehearse(node, trigger) {
+        let _ = writeln!(stdout, "gpuvet: dry run: {line}");
+    }
+}
+
+fn rehearse(node: &LocalNode, trigger: &Trigger) -> Vec<String> {
+    let observation = match node.observe(node.unless_repairing(Scrutiny::Gate)) {
+        Ok(Some(observation)) => observation,
+        Ok(None) => return vec![format!("{} has no NVIDIA GPU, so it would pass", node.name)],
+        Err(error) => return vec![error.to_string()],
+    };
+    let mut state = node.state_after_any_resume();
+    let policy: Policy = node.config.policy();
+    let plan = plan::advance(&mut state, &observation, &policy, trigger, &node.name);
+
+    let mut lines: Vec<String> = plan.judgement.blind_spots().map(str::to_owned).collect();
+    lines.extend(plan.records.iter().map(Record::to_string));
+    match reason::reason(&state.holds_in(plan.mode)) {
+        None => lines.push(format!("{} would pass", node.name)),
+        Some(reason) if plan.mode == Mode::DryRun => lines.push(format!(
+            "outside dry-run mode, would drain {} with \"{reason}\"",
+            node.name
+        )),
+        Some(reason) => {
+            lines.push(format!("would drain {} with \"{reason}\"", node.name));
+            if let Trigger::JobStarts(job) = trigger {
+                lines.push(format!("would requeue job {} and exit 1", job.id));
+            }
+        }
+    }
+    lines
+}
