@@ -26,6 +26,8 @@ mod act;
 mod cli;
 mod hooks;
 
+mod spank;
+
 #[cfg(test)]
 mod testing;
 
