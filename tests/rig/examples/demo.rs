@@ -1,0 +1,65 @@
+//! gpuvet at work on a real, throw-away Slurm cluster with simulated GPUs: `make demo`.
+
+use rig::{Cluster, code, until};
+
+const TRAINING: &str = r#"
+echo "training on $SLURMD_NODENAME with GPUs $CUDA_VISIBLE_DEVICES"
+srun sh -c 'sh wait.sh || { echo "RuntimeError: CUDA error: unspecified launch failure"; exit 1; }'
+"#;
+
+fn main() {
+    say("Starting Slurm: a controller, accounting, and the nodes n1, n2 and n3.");
+    println!("Slurm and gpuvet are real. The GPUs, eight H100s a node, are simulated,");
+    println!("and so are their kernel log and the job's CUDA error.");
+    let cluster = Cluster::builder().accounting().start();
+    show(&cluster, "sinfo --version");
+
+    a_gpu_falls_off_the_bus(&cluster);
+
+    drop(cluster);
+    say("The cluster is gone, and nothing is left running.");
+}
+
+fn a_gpu_falls_off_the_bus(cluster: &Cluster) {
+    say("A training job starts on n1.");
+    let job = cluster.start_script(TRAINING, &["-J", "train", "-w", "n1", "--gres=gpu:8"]);
+    show(cluster, "squeue -o '%.5i %.8j %.8T %N'");
+
+    say("GPU3 of n1 falls off the bus (Xid 79) and the job dies. Its owner reads:");
+    cluster.n1.xid(3, 79);
+    cluster
+        .n1
+        .edit(|scenario| scenario.lose_gpu(3, code::GPU_IS_LOST));
+    cluster.finish(&job, 1);
+    cluster.await_end(&job);
+    show(cluster, &format!("cat {job}.out"));
+
+    say("The node is drained, with a reason that names the GPU.");
+    until("n1 is drained", || cluster.drained(&cluster.n1));
+    show(cluster, "sinfo -R");
+    show(cluster, "sinfo -R -o '%4N %E'");
+
+    say("Accounting records that the hardware was at fault.");
+    until("accounting has the verdict", || {
+        cluster.comment(&job).contains("gpuvet: hardware")
+    });
+    show(
+        cluster,
+        &format!("sacct -XP -j {job} -o JobID,JobName,State,AdminComment"),
+    );
+
+    say("The next job runs somewhere else.");
+    let node = show(cluster, "srun --gres=gpu:8 printenv SLURMD_NODENAME");
+    assert_ne!(node, "n1", "a job ran on the faulty node");
+}
+
+fn say(text: &str) {
+    println!("\n== {text}");
+}
+
+/// Runs a command line in the cluster, and prints it with its output.
+fn show(cluster: &Cluster, line: &str) -> String {
+    let outcome = cluster.run(&["sh", "-c", line]);
+    print!("$ {line}\n{}{}", outcome.stdout, outcome.stderr);
+    outcome.success()
+}

@@ -1,0 +1,64 @@
+//! The throw-away cluster by itself, without gpuvet.
+
+use std::fs;
+use std::path::Path;
+
+use rig::{Cluster, until};
+
+#[test]
+fn jobs_run_and_are_accounted_for_across_restarts_of_the_daemons() {
+    let cluster = Cluster::builder().without_gpuvet().accounting().start();
+    let job = cluster.start_script("echo hello; srun sh wait.sh", &["-w", "n2", "--gres=gpu:8"]);
+    for daemon in ["slurmdbd", "slurmctld"] {
+        cluster.stop_daemon(daemon);
+        cluster.start_daemon(daemon);
+    }
+    cluster.finish(&job, 3);
+
+    assert_eq!(cluster.await_end(&job), "FAILED");
+    assert_eq!(cluster.runs(&job), ["n2"]);
+    assert!(cluster.output(&job).starts_with("hello\n"));
+    until("accounting has the exit status", || {
+        cluster.out(&["sacct", "-XnP", "-j", &job, "-o", "ExitCode"]) == "3:0"
+    });
+}
+
+#[test]
+fn a_failing_prolog_turns_jobs_away_and_nothing_outlasts_the_cluster() {
+    let cluster = Cluster::builder()
+        .without_gpuvet()
+        .slurm_conf("Prolog={dir}/prolog")
+        .start();
+    rig::write_script(
+        cluster.dir().join("prolog"),
+        r#"[ "$SLURMD_NODENAME" != n1 ]"#,
+    );
+    cluster.reject(&cluster.n1);
+    cluster.admit(&cluster.n2);
+    assert_eq!(cluster.reason(&cluster.n1), "Prolog error");
+
+    let dir = cluster.dir().to_owned();
+    let init = fs::read_to_string(dir.join("init.pid")).unwrap();
+    drop(cluster);
+    assert!(!dir.exists());
+    until("the cluster's init is gone", || {
+        !Path::new("/proc").join(init.trim()).exists()
+    });
+}
+
+#[test]
+#[ignore = "needs root and cgroup v1"]
+fn with_device_limits_a_users_job_can_open_only_its_own_gpu() {
+    let cluster = Cluster::builder()
+        .without_gpuvet()
+        .constrain_devices()
+        .start();
+    let outcome =
+        cluster.run_as_nobody(&["srun", "--gres=gpu:1", "sh", "-c", "id -un; cat ../dev/*"]);
+    assert_eq!(outcome.stdout, "nobody\n");
+    assert_eq!(
+        outcome.stderr.matches("not permitted").count(),
+        7,
+        "{outcome}"
+    );
+}
