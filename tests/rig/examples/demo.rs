@@ -15,6 +15,7 @@ fn main() {
     show(&cluster, "sinfo --version");
 
     a_gpu_falls_off_the_bus(&cluster);
+    a_node_repairs_itself(&cluster);
 
     drop(cluster);
     say("The cluster is gone, and nothing is left running.");
@@ -51,6 +52,46 @@ fn a_gpu_falls_off_the_bus(cluster: &Cluster) {
     say("The next job runs somewhere else.");
     let node = show(cluster, "srun --gres=gpu:8 printenv SLURMD_NODENAME");
     assert_ne!(node, "n1", "a job ran on the faulty node");
+}
+
+fn a_node_repairs_itself(cluster: &Cluster) {
+    let node = &cluster.n2;
+    let reset = node.reset_command();
+    let verified = node.dir().join("verified");
+    let verify = node.script("verify", &format!("touch {verified:?}"));
+
+    say("Now the site allows GPU resets. Stand-ins play nvidia-smi and dcgmi.");
+    let settings = format!(
+        "[repair]\nallow = \"reset\"\nreset-command = [{reset:?}]\nverify-command = [{verify:?}]"
+    );
+    println!("{settings}");
+    cluster.configure(&settings);
+
+    say("While a job runs on n2, a row of GPU5's memory fails. Remapping it takes a reset.");
+    let job = cluster.start(&["-J", "infer", "-w", "n2", "--gres=gpu:1"]);
+    node.edit(|scenario| {
+        let remaps = scenario.gpus[5].remaps();
+        remaps.uncorrected = 1;
+        remaps.pending = true;
+    });
+
+    say("The health check, run here in place of slurmd's timer, drains n2. The job runs on.");
+    cluster.healthcheck(node);
+    assert!(cluster.drained(node), "the pending remap was missed");
+    show(cluster, "sinfo -n n2 -o '%4N %9T %E'");
+    assert_eq!(node.resets(), 0, "a GPU was reset under a job");
+
+    say("Once the job has ended, the health check resets the GPUs, verifies them and resumes n2.");
+    cluster.finish(&job, 0);
+    println!("job {job}: {}", cluster.await_end(&job));
+    until("n2 is back in service", || {
+        cluster.healthcheck(node);
+        !cluster.drained(node)
+    });
+    assert!(verified.exists(), "n2 was resumed unverified");
+    println!("resets: {}; the verify-command ran", node.resets());
+    show(cluster, "sinfo -N -o '%4N %9T %E'");
+    show(cluster, "srun -w n2 --gres=gpu:8 printenv SLURMD_NODENAME");
 }
 
 fn say(text: &str) {
