@@ -19,7 +19,7 @@ mod xid;
 use crate::model::{Gpu, GpuId, Hardware, KnownGpu, Moment, PciAddress, Policy, Signal, State};
 use crate::xid::Incident;
 
-pub use fabric::depends_on_fabric_manager;
+pub use fabric::{depends_on_fabric_manager, health_complaints};
 pub use gpus::expected_gpus;
 pub use identify::identify;
 use judgement::{Complaint, Outcome, Ruling};

@@ -9,8 +9,10 @@ mod job;
 mod output;
 mod pause;
 mod repair;
+mod setup;
 mod snapshot;
 mod status;
+mod views;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -63,7 +65,11 @@ enum Command {
     /// Print all that a verdict depends on, as JSON for `check --from`
     Snapshot,
     #[command(flatten)]
+    Views(views::Command),
+    #[command(flatten)]
     Fleet(fleet::Command),
+    #[command(flatten)]
+    Setup(setup::Command),
     /// What the plugin runs at each end of a step
     #[command(hide = true)]
     Step(step::Step),
@@ -91,7 +97,9 @@ pub fn main() -> ExitCode {
         Command::Clear(arguments) => clear::run(&arguments, &common),
         Command::Pause(arguments) => pause::run(&arguments, &common),
         Command::Snapshot => snapshot::run(&common),
+        Command::Views(command) => command.run(&common),
         Command::Fleet(command) => command.run(&common),
+        Command::Setup(command) => command.run(&common),
         Command::Step(step) => common.local_node().map(|node| {
             if step.run(&node) {
                 Exit::StepRefused

@@ -6,6 +6,7 @@ mod prolog;
 mod rehearsal;
 pub mod step;
 
+use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 
@@ -13,8 +14,8 @@ use clap::{CommandFactory, FromArgMatches};
 
 use crate::act::{LocalNode, Role};
 use crate::config::{Config, NodeOptions};
-use crate::model::{JobScript, Mode};
-use crate::plan::{Job, Trigger};
+use crate::model::{JobScript, Mode, NodeView};
+use crate::plan::{Job, Trigger, reason};
 use crate::slurm::environment;
 use crate::state::Store;
 
@@ -140,13 +141,13 @@ fn is_enforcing(node: &LocalNode) -> bool {
 }
 
 /// Returns whether the node may take jobs. If not, the exit 1 makes Slurm drain it even if our own drain failed.
-fn conclude(node: &LocalNode, script: JobScript, view: Option<&crate::model::NodeView>) -> bool {
+fn conclude(node: &LocalNode, script: JobScript, view: Option<&NodeView>) -> bool {
     let is_held = node.state().blocks_jobs();
     if is_held {
         node.own_failure(script, view);
         // slurmd logs this, since the script fails.
-        let reason = crate::plan::reason::reason(&node.state().holds).unwrap_or_default();
-        let _ = std::io::Write::write_all(&mut std::io::stdout(), format!("{reason}\n").as_bytes());
+        let reason = reason::reason(&node.state().holds).unwrap_or_default();
+        let _ = writeln!(std::io::stderr(), "{reason}");
     }
     !is_held
 }
