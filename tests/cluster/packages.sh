@@ -3,7 +3,7 @@
 #
 # Names the Debian or Ubuntu packages that this machine lacks. `check` then fails; `install`
 # installs them, through sudo unless run as root, and neither starts nor enables any daemon.
-# Groups: build, slurm, accounting, roots, lint.
+# Groups: build, slurm, accounting, metrics, roots, lint.
 set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin
 [ $# -ge 2 ] || { sed -n '2,6s/^# \{0,1\}//p' "$0" >&2; exit 2; }
@@ -15,10 +15,11 @@ declare -A groups=(
     [build]="gcc:cc binutils:nm libc6-dev"
     [slurm]="slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch munge:munged iproute2:ip procps:ps"
     [accounting]="slurmdbd:slurmdbd mariadb-server:mariadbd"
+    [metrics]="prometheus:promtool"
     [roots]="debootstrap:debootstrap debian-archive-keyring"
     [lint]="shellcheck:shellcheck libslurm-dev libclang-dev"
 )
-units=(slurmctld.service slurmd.service slurmdbd.service munge.service mariadb.service)
+units=(slurmctld.service slurmd.service slurmdbd.service munge.service mariadb.service prometheus.service)
 
 is_present() {
     case $1 in
