@@ -220,14 +220,12 @@ impl<'a> Device<'a> {
 
     pub fn retired_page_count(&self, cause: c_uint) -> Answer<u32> {
         let (mut count, mut unused) = (0, 0);
-        // SAFETY: the handle is live, and with a count of zero NVML writes no address.
-        match self.call(
-            &self.lib().nvmlDeviceGetRetiredPages,
-            |function, gpu| unsafe {
-                count = 0;
-                function(gpu, cause, &mut count, &mut unused)
-            },
-        ) {
+        let called = self.call(&self.lib().nvmlDeviceGetRetiredPages, |function, gpu| {
+            count = 0;
+            // SAFETY: the handle is live, and with a count of zero NVML writes no address.
+            unsafe { function(gpu, cause, &mut count, &mut unused) }
+        });
+        match called {
             Ok(()) | Err(NvmlCode::INSUFFICIENT_SIZE) => Ok(count),
             Err(code) => Err(code),
         }
@@ -260,11 +258,11 @@ impl<'a> Device<'a> {
 
     pub fn pcie_ancestor(&self, peer: Handle) -> Answer<u32> {
         let mut level = 0;
+        let symbol = &self.lib().nvmlDeviceGetTopologyCommonAncestor;
         // SAFETY: both handles are live, and the pointer is to one integer.
-        self.call(
-            &self.lib().nvmlDeviceGetTopologyCommonAncestor,
-            |function, gpu| unsafe { function(gpu, peer.raw, &mut level) },
-        )?;
+        self.call(symbol, |function, gpu| unsafe {
+            function(gpu, peer.raw, &mut level)
+        })?;
         Ok(level)
     }
 
