@@ -13,6 +13,7 @@ mod xid;
 mod checks;
 
 mod attribution;
+mod fleet;
 mod plan;
 
 mod system;

@@ -5,6 +5,7 @@ pub mod environment;
 pub mod gres;
 pub mod jobs;
 mod nodes;
+mod records;
 
 use std::cell::Cell;
 use std::env;

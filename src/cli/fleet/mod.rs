@@ -1,12 +1,33 @@
 //! Commands that read saved logs and accounting rather than this node.
 
+mod accounting;
+mod charts;
+mod cluster;
+mod figures;
+mod files;
+mod html;
+mod logs;
+mod numbers;
+mod report;
+mod scan;
+mod sections;
+mod table;
+
 use super::{Common, Outcome};
 
 #[derive(Debug, clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Find GPU incidents in saved kernel logs, and say what gpuvet would have done
+    Scan(scan::Args),
+    /// Study a fleet's reliability: error rates, lost jobs and hours, and the worst GPUs
+    Report(Box<report::Args>),
+}
 
 impl Command {
-    pub(super) fn run(self, _common: &Common) -> Outcome {
-        match self {}
+    pub(super) fn run(self, common: &Common) -> Outcome {
+        match self {
+            Self::Scan(args) => scan::run(&args, common),
+            Self::Report(args) => report::run(&args, common),
+        }
     }
 }

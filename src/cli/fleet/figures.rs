@@ -1,0 +1,141 @@
+//! The few figures that open a report.
+
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, civil};
+use serde::Serialize;
+
+use super::numbers::{amount, count, or_unknown, percent};
+use crate::fleet::study::{Downtime, Estimate, JobTotals, Memory, Study};
+use crate::model::counted;
+
+#[derive(Serialize)]
+pub struct Figure {
+    pub label: &'static str,
+    pub value: String,
+    pub detail: String,
+}
+
+/// "2024-10-07 until 2025-03-02 (146 days), 608 GPUs".
+pub fn scope(study: &Study) -> String {
+    let days = amount(study.until.duration_since(study.since).as_secs_f64() / 86_400.0);
+    let unit = if days == "1" { "day" } else { "days" };
+    let gpus = study.gpus.map(|gpus| format!(", {}", counted(gpus, "GPU")));
+    format!(
+        "{} until {} ({days} {unit}){}",
+        moment(study.since),
+        moment(study.until),
+        gpus.unwrap_or_default()
+    )
+}
+
+fn moment(time: Timestamp) -> String {
+    let local = TimeZone::system().to_datetime(time);
+    let format = if local.time() == civil::Time::midnight() {
+        "%F"
+    } else {
+        "%F %R"
+    };
+    local.strftime(format).to_string()
+}
+
+/// Those that the input can give.
+pub fn headlines(study: &Study) -> Vec<Figure> {
+    let mut figures = vec![Figure {
+        label: "Hardware faults",
+        value: count(study.faults),
+        detail: one_in(study.mtbf_gpu_hours),
+    }];
+    if let Some(jobs) = &study.jobs {
+        figures.extend(job_figures(jobs));
+    }
+    if let Some(downtime) = &study.downtime {
+        figures.extend(downtime_figures(downtime));
+    }
+    figures.extend(memory_figures(&study.memory));
+    figures
+}
+
+fn one_in(gpu_hours: Option<Estimate>) -> String {
+    gpu_hours.map_or_else(String::new, |Estimate { value, low, high }| {
+        format!(
+            "one in {} GPU-hours ({}-{})",
+            amount(value),
+            amount(low),
+            amount(high)
+        )
+    })
+}
+
+fn job_figures(jobs: &JobTotals) -> [Figure; 2] {
+    [
+        Figure {
+            label: "Jobs lost to hardware",
+            value: count(jobs.lost_to_hardware),
+            detail: format!("of {} that ran", count(jobs.total)),
+        },
+        Figure {
+            label: "GPU-hours lost to failed jobs",
+            value: amount(jobs.gpu_hours_lost_to_hardware),
+            detail: format!(
+                "and {} to errors that programs can cause",
+                amount(jobs.gpu_hours_lost_to_other_errors)
+            ),
+        },
+    ]
+}
+
+fn downtime_figures(downtime: &Downtime) -> Vec<Figure> {
+    let lost = Figure {
+        label: "GPU-hours lost to drained nodes",
+        value: or_unknown(downtime.gpu_hours_lost),
+        detail: format!(
+            "{} node-hours in {}",
+            amount(downtime.node_hours),
+            counted(downtime.drains, "drain")
+        ),
+    };
+    let availability = downtime.availability.map(|share| Figure {
+        label: "Availability",
+        value: format!("{:.2}%", share * 100.0),
+        detail: "of GPU-hours were outside drains for GPUs".into(),
+    });
+    let repair = downtime.mean_repair_hours.map(|mean| Figure {
+        label: "Mean hours to repair",
+        value: amount(mean),
+        detail: format!(
+            "median {}; {} still out",
+            or_unknown(downtime.median_repair_hours),
+            downtime.unrepaired
+        ),
+    });
+    [Some(lost), availability, repair]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn memory_figures(memory: &Memory) -> Vec<Figure> {
+    let per_gb = memory
+        .mtbe
+        .mtbe_gb_hours
+        .map(|hours| format!(", or {} GB-hours", amount(hours)));
+    let errors = Figure {
+        label: "Uncorrectable memory errors",
+        value: count(memory.uncorrectable),
+        detail: one_in(memory.mtbe.per_gpu()) + &per_gb.unwrap_or_default(),
+    };
+    let remaps = memory
+        .remap_success
+        .map(|Estimate { value, low, high }| Figure {
+            label: "Remap success",
+            value: percent(value),
+            detail: format!(
+                "{} of {} ({}-{})",
+                memory.remapped,
+                memory.uncorrectable,
+                percent(low),
+                percent(high)
+            ),
+        });
+    [errors].into_iter().chain(remaps).collect()
+}

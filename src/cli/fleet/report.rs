@@ -1,0 +1,283 @@
+//! `gpuvet report`: a reliability study of many nodes.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fmt, fs};
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressFinish};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use super::accounting::Accounting;
+use super::logs::Logs;
+use super::table::Table;
+use super::{cluster, figures, html, sections};
+use crate::cli::output::{FAINT, STRONG};
+use crate::cli::{Common, Exit, Outcome};
+use crate::fleet::accounting::{BadRow, Dates};
+use crate::fleet::logs::{HALF_A_YEAR, Settings};
+use crate::fleet::study::{Evidence, Hardware, Method, Model, Study, study};
+use crate::model::{counted, parse_duration};
+
+/// The period, if neither an option nor a file gives one.
+const USUAL_PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Kernel logs, syslog and nodes' histories, as files or directories
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    logs: Vec<PathBuf>,
+
+    /// Saved output of `sacct -aXDP -o JobID,JobIDRaw,User,State,Start,End,NodeList,AllocTRES,AdminComment`
+    #[arg(long, value_name = "SACCT", num_args = 1..)]
+    jobs: Vec<PathBuf>,
+
+    /// Saved output of `sacctmgr -P show event`
+    #[arg(long, value_name = "EVENTS", num_args = 1..)]
+    drains: Vec<PathBuf>,
+
+    /// Ask Slurm for jobs, drains and GPUs [default: only if no file is given]
+    #[arg(long)]
+    slurm: bool,
+
+    /// The period's start [default: that of the files; for Slurm, 30 days before its end]
+    #[arg(long, value_name = "DATE", value_parser = date)]
+    since: Option<Timestamp>,
+
+    /// The first moment after the period [default: the end of the files; for Slurm, now]
+    #[arg(long, value_name = "DATE", value_parser = date)]
+    until: Option<Timestamp>,
+
+    /// How many GPUs the fleet has, healthy ones included
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    gpus: Option<u64>,
+
+    /// How many GPUs a drained node takes out of service
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    gpus_per_node: Option<u32>,
+
+    /// The memory of one GPU
+    #[arg(long, value_name = "GB", value_parser = gigabytes)]
+    gpu_memory: Option<f64>,
+
+    /// One model of GPU, such as H100:4:96:gh[001-152]; repeat it for each
+    #[arg(long = "model", value_name = "NAME:GPUS-PER-NODE:GB:NODES")]
+    models: Vec<Model>,
+
+    /// Identical errors on one GPU this close together are one error
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
+    merge_window: Duration,
+
+    /// A job that fails this soon after an error was failed by it
+    #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = parse_duration)]
+    failure_window: Duration,
+
+    /// Also write a self-contained page with charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+fn date(text: &str) -> Result<Timestamp, BadRow> {
+    Dates::new(TimeZone::system()).read(text.trim())
+}
+
+fn gigabytes(text: &str) -> Result<f64, &'static str> {
+    let number = text
+        .to_lowercase()
+        .trim_end_matches("gb")
+        .trim()
+        .parse()
+        .ok();
+    number
+        .filter(|gb: &f64| gb.is_finite() && *gb > 0.0)
+        .ok_or("expected a number such as 80")
+}
+
+pub fn run(args: &Args, common: &Common) -> Outcome {
+    let config = common.options.load()?;
+    let settings = Settings {
+        zone: TimeZone::system(),
+        overrides: config.xid.class.clone(),
+        longest_pause: args.merge_window,
+    };
+    let logs = Logs::read(&args.logs, &settings, args.horizon())?;
+    let mut accounting = Accounting::read(&args.jobs, &args.drains)?;
+    let period = args.period(logs.span.period().or_else(|| accounting.span().period()))?;
+
+    let mut hardware = args.hardware();
+    if args.asks_slurm() {
+        cluster::add_accounting(&mut accounting, &period, &config)?;
+        if hardware.gpus().is_none() {
+            hardware.models = cluster::models(&config)?;
+        }
+    }
+    let method = Method {
+        period,
+        merge_window: args.merge_window,
+        failure_window: args.failure_window,
+        hardware,
+    };
+    let report = Report::new(logs, accounting, &method);
+    if let Some(path) = &args.html {
+        let written = fs::write(path, html::page(&report.study, &report.notes)?);
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    common.output.show(&report)?;
+    Ok(Exit::Success)
+}
+
+impl Args {
+    fn asks_slurm(&self) -> bool {
+        self.slurm
+            || [&self.logs, &self.jobs, &self.drains]
+                .iter()
+                .all(|paths| paths.is_empty())
+    }
+
+    fn hardware(&self) -> Hardware {
+        Hardware {
+            gpus: self.gpus,
+            gpus_per_node: self.gpus_per_node,
+            memory_gb: self.gpu_memory,
+            models: self.models.clone(),
+        }
+    }
+
+    /// A date with no year goes into the twelve months before this, which are centred on the period.
+    fn horizon(&self) -> Timestamp {
+        let later = |time: Timestamp, by| time.checked_add(by).unwrap_or(time);
+        match (self.since, self.until) {
+            (Some(since), Some(until)) => {
+                until.max(later(since, until.duration_since(since) / 2 + HALF_A_YEAR))
+            }
+            (Some(since), None) => later(since, HALF_A_YEAR * 2),
+            (None, Some(until)) => later(until, HALF_A_YEAR),
+            (None, None) => Timestamp::MAX,
+        }
+    }
+
+    /// The options decide, and then the time that the files cover.
+    fn period(&self, covered: Option<Range<Timestamp>>) -> Result<Range<Timestamp>> {
+        let (first, last) = covered.map(|span| (span.start, span.end)).unzip();
+        let until = self.until.or(last).unwrap_or_else(Timestamp::now);
+        let since = self
+            .since
+            .or(first)
+            .unwrap_or(until.saturating_sub(USUAL_PERIOD)?);
+        ensure!(
+            since < until,
+            "the period from {since:.0} until {until:.0} is empty; check --since and --until, which is exclusive"
+        );
+        Ok(since..until)
+    }
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    study: Study,
+    notes: Vec<String>,
+}
+
+impl Report {
+    fn new(logs: Logs, accounting: Accounting, method: &Method) -> Self {
+        let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        progress.set_message("matching jobs to errors");
+        progress.enable_steady_tick(Duration::from_millis(100));
+
+        let mut notes = logs.notes;
+        notes.extend(accounting.notes);
+        if logs.kernel_logs == 0 {
+            notes.push(
+                "No kernel log was read, so only what gpuvet and Slurm recorded is counted.".into(),
+            );
+        }
+        let mut evidence = Evidence {
+            incidents: logs.incidents,
+            entries: logs.entries,
+            jobs: accounting.jobs,
+            drains: accounting.drains,
+        };
+        if let Some(jobs) = &mut evidence.jobs {
+            jobs.drop_repeats();
+        }
+        let study = study(&evidence, method);
+        notes.extend(caveats(&study));
+        Self { study, notes }
+    }
+}
+
+/// What the figures leave out, and how to get it.
+fn caveats(study: &Study) -> impl Iterator<Item = String> {
+    let skipped = study.skipped;
+    let lines = [
+        (
+            skipped.lines_without_a_date,
+            "skipped for lack of a usable time; syslog and the journal keep one",
+        ),
+        (skipped.lines_outside_the_period, "outside the period"),
+        (
+            skipped.lines_without_a_host,
+            "with no host name, and so matched to no job",
+        ),
+    ];
+    let lines = lines.into_iter().filter(|(lines, _)| *lines > 0);
+    let lines = lines.map(|(lines, why)| format!("{} {why}.", counted(lines, "error line")));
+
+    let unsized_nodes = study
+        .downtime
+        .as_ref()
+        .is_some_and(|downtime| downtime.gpu_hours_lost.is_none());
+    let strangers = study
+        .jobs
+        .as_ref()
+        .is_some_and(|jobs| jobs.total > 0 && jobs.hit == 0 && !study.xids.is_empty());
+    let gaps = [
+        (
+            study.gpus.is_none(),
+            "Give --gpus or --model for rates and availability.",
+        ),
+        (
+            unsized_nodes,
+            "Give --gpus-per-node or --model for the GPU-hours lost to drains.",
+        ),
+        (
+            strangers,
+            "No job met an error. Check that logs and jobs share their node names and time zone.",
+        ),
+    ];
+    lines.chain(
+        gaps.into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, advice)| advice.into()),
+    )
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(
+            f,
+            "{STRONG}GPU reliability, {}{STRONG:#}\n",
+            figures::scope(&self.study)
+        )?;
+        let figures = figures::headlines(&self.study).into_iter();
+        let figures = figures.map(|figure| [figure.label.into(), figure.value, figure.detail]);
+        write!(f, "{}", Table::new(["", ">", ""], figures))?;
+        for section in sections::all(&self.study) {
+            write!(
+                f,
+                "\n{STRONG}{}{STRONG:#}\n{}",
+                section.title, section.table
+            )?;
+        }
+        if !self.notes.is_empty() {
+            writeln!(f)?;
+        }
+        self.notes
+            .iter()
+            .try_for_each(|note| writeln!(f, "{FAINT}{note}{FAINT:#}"))
+    }
+}

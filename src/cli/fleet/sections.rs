@@ -1,0 +1,273 @@
+//! A report's tables, for both the terminal and the page.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::numbers::{UNKNOWN, amount, count, percent, with_interval};
+use super::table::Table;
+use crate::cli::output::local_time;
+use crate::fleet::study::{Lemon, Study};
+use crate::model::{counted, fold_hostnames};
+
+/// The JSON has them all.
+pub const MOST_LEMONS: usize = 10;
+
+#[derive(Serialize)]
+pub struct Section {
+    pub title: &'static str,
+    /// For a reader who does not run the cluster.
+    pub explanation: String,
+    pub table: Table,
+}
+
+/// Those with something in them.
+pub fn all(study: &Study) -> Vec<Section> {
+    let sections = [
+        errors(study),
+        jobs(study),
+        verdicts(study),
+        models(study),
+        errors_by_model(study),
+        lemons("Worst nodes", "Node", &study.lemons.nodes),
+        lemons("Worst GPUs", "GPU", &study.lemons.gpus),
+        suspects(study),
+        would_drain(study),
+    ];
+    sections
+        .into_iter()
+        .filter(|section| !section.table.is_empty())
+        .collect()
+}
+
+fn errors(study: &Study) -> Section {
+    let titles = [
+        "Error",
+        "Meaning",
+        "Class",
+        ">Count",
+        ">Devices",
+        ">GPU-hours between errors",
+    ];
+    let rows = study.errors().map(|error| {
+        [
+            error.short_name(),
+            error.summary.into(),
+            error.class.to_string(),
+            count(error.count),
+            count(error.devices),
+            with_interval(error.mtbe.per_gpu(), amount),
+        ]
+    });
+    Section {
+        title: "Errors",
+        explanation: format!(
+            "An Xid is an error code from NVIDIA's driver. Repeats on one GPU within {} s count once. \
+             The classes reset, reboot and service need that repair; app is a program's own bug.",
+            study.merge_window_seconds
+        ),
+        table: Table::new(titles, rows),
+    }
+}
+
+fn jobs(study: &Study) -> Section {
+    let titles = [
+        "Error",
+        ">Jobs hit",
+        ">Failed",
+        ">Chance of failing",
+        ">Blamed by gpuvet",
+    ];
+    let met = study
+        .errors()
+        .filter(|error| error.jobs_hit + error.jobs_blamed > 0);
+    let rows = met.map(|error| {
+        [
+            error.short_name(),
+            count(error.jobs_hit),
+            count(error.jobs_failed),
+            with_interval(error.failure_chance, percent),
+            if study.verdicts.exist() {
+                count(error.jobs_blamed)
+            } else {
+                UNKNOWN.into()
+            },
+        ]
+    });
+    Section {
+        title: "What errors do to jobs",
+        explanation: format!(
+            "A job is hit if it was running on the node, and failed by the error if it failed within {} s. \
+             That is an estimate from times alone. gpuvet, where it ran, knew which GPUs each job held.",
+            study.failure_window_seconds
+        ),
+        table: Table::new(titles, rows),
+    }
+}
+
+fn verdicts(study: &Study) -> Section {
+    let (own, jobs) = (&study.verdicts, study.jobs.as_ref());
+    let rows = [
+        (
+            "hardware",
+            own.hardware,
+            jobs.map(|jobs| jobs.failed_by_hardware),
+            jobs.map(|jobs| jobs.confirmed),
+        ),
+        ("application", own.application, None, None),
+        ("unknown", own.unknown, None, None),
+    ];
+    let known = |jobs: Option<usize>| jobs.map_or(UNKNOWN.into(), count);
+    let rows = rows.map(|(cause, own, estimated, both)| {
+        [cause.into(), count(own), known(estimated), known(both)]
+    });
+    Section {
+        title: "gpuvet's verdicts on jobs",
+        explanation: "What gpuvet concluded as each job ended, beside the estimate from times."
+            .into(),
+        table: Table::new(
+            ["Cause", ">By gpuvet", ">Estimated", ">Both"],
+            rows.into_iter().filter(|_| own.exist()),
+        ),
+    }
+}
+
+fn models(study: &Study) -> Section {
+    let titles = [
+        "Model",
+        ">GPUs",
+        ">Faults",
+        ">GPU-hours between faults",
+        ">Memory errors",
+        ">GB-hours between them",
+    ];
+    let rows = study.models.iter().map(|model| {
+        [
+            model.name.clone(),
+            amount(model.gpus as f64),
+            count(model.faults),
+            with_interval(model.mtbf_gpu_hours, amount),
+            count(model.memory.uncorrectable),
+            with_interval(model.memory.mtbe.per_gb(), amount),
+        ]
+    });
+    Section {
+        title: "GPU models",
+        explanation:
+            "More hours are better. GB-hours allow for one model having more memory than another."
+                .into(),
+        table: Table::new(titles, rows),
+    }
+}
+
+fn errors_by_model(study: &Study) -> Section {
+    // With one model, this would repeat the table of errors.
+    let models = study.models.iter().filter(|_| study.models.len() > 1);
+    let each = models.flat_map(|model| model.xids.iter().map(move |xid| (model, xid)));
+    let rows = each.sorted_by_key(|(_, xid)| xid.code).map(|(model, xid)| {
+        [
+            format!("Xid {}", xid.code),
+            model.name.clone(),
+            count(xid.count),
+            with_interval(xid.mtbe.per_gpu(), amount),
+        ]
+    });
+    Section {
+        title: "Errors by model",
+        explanation: "Where two ranges overlap widely, the difference may be chance.".into(),
+        table: Table::new(
+            ["Error", "Model", ">Count", ">GPU-hours between errors"],
+            rows,
+        ),
+    }
+}
+
+fn lemons(title: &'static str, subject: &'static str, lemons: &[Lemon]) -> Section {
+    let rows = lemons.iter().take(MOST_LEMONS).map(|lemon| {
+        let hosts = lemon.hosts.join(", ");
+        [
+            if lemon.name.starts_with(&hosts) {
+                lemon.name.clone()
+            } else {
+                format!("{} in {hosts}", lemon.name)
+            },
+            count(lemon.faults),
+            count(lemon.failed_jobs),
+            local_time(lemon.last_fault).to_string(),
+            lemon.causes.join(", "),
+        ]
+    });
+    Section {
+        title,
+        explanation: format!(
+            "Of {} with a fault, those with the most faults and failed jobs.",
+            count(lemons.len())
+        ),
+        table: Table::new(
+            [subject, ">Faults", ">Failed jobs", "Latest", "Causes"],
+            rows,
+        ),
+    }
+}
+
+fn suspects(study: &Study) -> Section {
+    let gpus = study
+        .lemons
+        .suspect_gpus
+        .iter()
+        .take(MOST_LEMONS)
+        .map(|suspect| {
+            let pattern = format!(
+                "Xid {} under {}",
+                suspect.code,
+                counted(suspect.users, "user")
+            );
+            ["the GPU".into(), suspect.gpu.clone(), pattern]
+        });
+    let programs = study
+        .lemons
+        .suspect_programs
+        .iter()
+        .take(MOST_LEMONS)
+        .map(|suspect| {
+            let pattern = format!("Xid {} on {}", suspect.code, counted(suspect.gpus, "GPU"));
+            ["the code".into(), format!("user {}", suspect.user), pattern]
+        });
+    Section {
+        title: "The GPU or the code?",
+        explanation:
+            "Either can cause some errors. One that many users meet on one GPU points to the GPU; \
+                      one that follows a user across GPUs points to the code."
+                .into(),
+        table: Table::new(["Points to", "Which", "Pattern"], gpus.chain(programs)),
+    }
+}
+
+fn would_drain(study: &Study) -> Section {
+    let sources = [
+        ("dry-run records", &study.would_drain.dry_run),
+        ("kernel logs", &study.would_drain.from_logs),
+    ];
+    let rows = sources
+        .into_iter()
+        .filter(|(_, drains)| drains.drains > 0)
+        .map(|(source, drains)| {
+            let shown = fold_hostnames(drains.nodes.iter().take(MOST_LEMONS).map(String::as_str));
+            let more = if drains.nodes.len() > MOST_LEMONS {
+                ", ..."
+            } else {
+                ""
+            };
+            [
+                source.into(),
+                count(drains.drains),
+                count(drains.nodes.len()),
+                shown + more,
+            ]
+        });
+    Section {
+        title: "What gpuvet would have drained",
+        explanation: "A drained node finishes its jobs, and starts no more until it is repaired."
+            .into(),
+        table: Table::new(["Judging by", ">Drains", ">Nodes", "Which"], rows),
+    }
+}

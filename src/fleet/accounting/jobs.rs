@@ -1,0 +1,145 @@
+//! The jobs in `sacct`'s output.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use jiff::Timestamp;
+
+use super::{BadRow, Cells, Column, Dates};
+use crate::attribution::comment::{self, Entry, Fault};
+use crate::model::Hostlist;
+
+pub const JOB_COLUMNS: [Column; 10] = [
+    Column::required(&["JobID", "JobIDRaw"]),
+    Column::optional(&["JobIDRaw"]),
+    Column::optional(&["User", "UID"]),
+    Column::required(&["State"]),
+    Column::required(&["Start"]),
+    Column::required(&["End"]),
+    Column::required(&["NodeList"]),
+    Column::optional(&["AllocTRES", "ReqTRES"]),
+    Column::optional(&["AdminComment"]),
+    Column::optional(&["SystemComment"]),
+];
+
+/// The endings that a GPU error can bring about. A cancelled or timed-out job did not fail.
+const FAILURES: [&str; 6] = ["FAILED", "F", "NODE_FAIL", "NF", "REQUEUED", "RQ"];
+
+/// One run of one job.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// The plain number where the table gives it, since that is what the nodes record.
+    pub id: Box<str>,
+    pub user: Option<Rc<str>>,
+    pub start: Timestamp,
+    /// `None` while it runs.
+    pub end: Option<Timestamp>,
+    pub has_failed: bool,
+    pub gpus: u32,
+    /// A place in [`Jobs::node_lists`].
+    pub nodes: usize,
+}
+
+/// Millions of jobs share a few users and node lists, so each is kept once.
+#[derive(Debug, Default)]
+pub struct Jobs {
+    pub runs: Vec<Job>,
+    pub node_lists: Vec<Hostlist>,
+    /// The hardware verdicts in comments, each with its job's id and end.
+    pub comments: Vec<(Box<str>, Timestamp, Fault)>,
+    places: HashMap<String, usize>,
+    users: HashSet<Rc<str>>,
+}
+
+impl Jobs {
+    /// Steps, and jobs that never started, are skipped.
+    pub fn add(&mut self, cells: &Cells<10>, dates: &mut Dates) -> Result<(), BadRow> {
+        let [
+            id,
+            raw_id,
+            user,
+            state,
+            start,
+            end,
+            nodes,
+            tres,
+            comments @ ..,
+        ] = cells;
+        let has_no_nodes = ["", "None assigned", "(null)"]
+            .iter()
+            .any(|none| nodes.eq_ignore_ascii_case(none));
+        if id.contains('.') || has_no_nodes {
+            return Ok(());
+        }
+        // Either date may show the order of day and month.
+        let (start, end) = (dates.read_if_any(start), dates.read_if_any(end));
+        let (Some(start), end) = (start?, end?) else {
+            return Ok(());
+        };
+
+        let id: Box<str> = if raw_id.is_empty() { id } else { raw_id }.as_ref().into();
+        let nodes = self.node_list(nodes)?;
+        for entry in comments.iter().flat_map(|text| comment::parse(text)) {
+            if let Entry::Hardware(fault) = entry {
+                self.comments
+                    .push((id.clone(), end.unwrap_or(start), fault));
+            }
+        }
+        let user = (!user.is_empty()).then(|| self.user(user));
+        self.runs.push(Job {
+            id,
+            user,
+            start,
+            end,
+            has_failed: FAILURES
+                .iter()
+                .any(|failure| state.eq_ignore_ascii_case(failure)),
+            gpus: gpu_count(tres),
+            nodes,
+        });
+        Ok(())
+    }
+
+    /// Exports of adjoining months both list the jobs that crossed midnight, the first as still running.
+    pub fn drop_repeats(&mut self) {
+        self.runs
+            .sort_unstable_by(|a, b| (a.start, &a.id, b.end).cmp(&(b.start, &b.id, a.end)));
+        self.runs
+            .dedup_by(|later, kept| (later.start, &later.id) == (kept.start, &kept.id));
+    }
+
+    fn node_list(&mut self, text: &str) -> Result<usize, BadRow> {
+        if let Some(&place) = self.places.get(text) {
+            return Ok(place);
+        }
+        let place = self.node_lists.len();
+        self.node_lists.push(text.to_lowercase().parse()?);
+        self.places.insert(text.to_owned(), place);
+        Ok(place)
+    }
+
+    fn user(&mut self, name: &str) -> Rc<str> {
+        self.users.get(name).cloned().unwrap_or_else(|| {
+            let name = Rc::<str>::from(name);
+            self.users.insert(name.clone());
+            name
+        })
+    }
+}
+
+/// `gres/gpu=8` is the total. Some sites track only its parts, such as `gres/gpu:h100=8`.
+fn gpu_count(tres: &str) -> u32 {
+    let tres = tres.to_ascii_lowercase();
+    let amounts = || {
+        tres.split(',')
+            .filter_map(|item| item.trim().split_once('='))
+    };
+    let number = |(_, amount): (&str, &str)| amount.parse::<u32>().ok();
+    let total = amounts()
+        .find(|(name, _)| *name == "gres/gpu")
+        .and_then(number);
+    let parts = amounts()
+        .filter(|(name, _)| name.starts_with("gres/gpu:"))
+        .filter_map(number);
+    total.unwrap_or_else(|| parts.fold(0, u32::saturating_add))
+}

@@ -1,0 +1,70 @@
+//! What one host's earlier kernel messages say about its next.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::Micros;
+use crate::model::{GpuUuid, Message, PciAddress};
+use crate::xid::parse_message;
+
+pub const BOOT_BANNER: &str = "Linux version ";
+
+/// Processors can stamp their messages slightly out of order.
+const DISORDER: Duration = Duration::from_secs(1);
+
+const LONGEST_SENTENCE: usize = 200;
+
+#[derive(Debug, Default)]
+pub struct Context {
+    boot: usize,
+    uptime: Micros,
+    uuids: HashMap<PciAddress, GpuUuid>,
+    /// The start of a sentence that the driver spreads over three lines.
+    unfinished: Option<String>,
+}
+
+impl Context {
+    /// Rises at each sign of a reboot.
+    pub fn boot(&self) -> usize {
+        self.boot
+    }
+
+    pub fn uuid_at(&self, pci: PciAddress) -> Option<GpuUuid> {
+        self.uuids.get(&pci).cloned()
+    }
+
+    /// Takes note of a message, and returns the error that it reports or completes.
+    pub fn read(&mut self, text: &str, uptime: Option<Micros>) -> Option<Message> {
+        let went_back = uptime.is_some_and(|uptime| uptime.plus(DISORDER) < self.uptime);
+        self.boot += usize::from(went_back || text.starts_with(BOOT_BANNER));
+        self.uptime = uptime.unwrap_or(self.uptime);
+        self.uuids.extend(introduction(text));
+
+        // rsyslog writes a newline as #012.
+        let text = text.replace("#012", r"\x0a");
+        let carries_on =
+            text.starts_with("NVRM: (PCI ID: ") || text.starts_with("NVRM: fallen off");
+        let text = match self.unfinished.take() {
+            Some(start) if carries_on && start.len() < LONGEST_SENTENCE => {
+                format!(r"{start}\x0a{text}")
+            }
+            _ => text,
+        };
+        let message = parse_message(&text);
+        if message.is_none() && text.starts_with("NVRM: The NVIDIA GPU ") {
+            self.unfinished = Some(text);
+        }
+        message
+    }
+}
+
+/// `NVRM: GPU at PCI:0000:4c:00: GPU-0a1b…`. People who share logs often blank or shorten the UUID.
+fn introduction(text: &str) -> Option<(PciAddress, GpuUuid)> {
+    const UUID_LENGTH: usize = 36;
+    let place = text.strip_prefix("NVRM: GPU at ")?;
+    let (pci, uuid) = place.trim_start_matches("PCI:").split_once(": ")?;
+    let digits = uuid.strip_prefix("GPU-")?;
+    let is_whole =
+        digits.len() == UUID_LENGTH && digits.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
+    is_whole.then_some((pci.parse().ok()?, GpuUuid(uuid.to_owned())))
+}

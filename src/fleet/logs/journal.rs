@@ -1,0 +1,65 @@
+//! One line of `journalctl -o json`.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::prefix::Prefix;
+use super::stamp::Stamp;
+
+#[derive(Deserialize)]
+pub struct JournalEntry {
+    #[serde(rename = "MESSAGE")]
+    message: Field,
+    #[serde(rename = "__REALTIME_TIMESTAMP")]
+    received: Option<String>,
+    #[serde(rename = "_HOSTNAME")]
+    host: Option<String>,
+    #[serde(rename = "_TRANSPORT")]
+    transport: Option<String>,
+    #[serde(rename = "SYSLOG_IDENTIFIER")]
+    tag: Option<String>,
+}
+
+/// journalctl writes text that is not printable UTF-8 as an array of bytes.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Field {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl JournalEntry {
+    /// `-o json-seq` and `-o json-sse` put a mark before each entry.
+    pub fn parse(line: &str) -> Option<Self> {
+        let json = line.trim_start_matches('\x1e').trim_start_matches("data: ");
+        json.starts_with('{')
+            .then(|| serde_json::from_str(json).ok())?
+    }
+
+    pub fn message(&self) -> String {
+        match &self.message {
+            Field::Text(text) => text.clone(),
+            Field::Bytes(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+        }
+    }
+
+    /// Entries saved with `--output-fields` may not say where they came from.
+    pub fn may_be_the_kernels(&self) -> bool {
+        let mut origins = self.transport.iter().chain(&self.tag).peekable();
+        origins.peek().is_none() || origins.any(|origin| origin == "kernel")
+    }
+
+    pub fn is_gpuvets(&self) -> bool {
+        self.tag.as_deref() == Some("gpuvet")
+    }
+
+    pub fn prefix(&self) -> Prefix {
+        let micros = self.received.as_ref().and_then(|text| text.parse().ok());
+        let received = micros.and_then(|micros| Timestamp::from_microsecond(micros).ok());
+        Prefix {
+            stamp: received.map(Stamp::Exact),
+            host: self.host.clone(),
+            ..Prefix::default()
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Reads whatever a logger put before a message: time, host and tag, in any of their arrangements.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::Micros;
+use super::stamp::Stamp;
+use crate::xid::KmsgRecord;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Prefix {
+    pub stamp: Option<Stamp>,
+    pub uptime: Option<Micros>,
+    pub host: Option<String>,
+    /// The line takes its time from the one before: it is indented, or stamped `[ +0.000012]`.
+    pub follows_on: bool,
+}
+
+/// `[ 12.345678]`, perhaps with dmesg's `<delta>`.
+static UPTIME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\[ *([0-9]{1,10})[.,]([0-9]{6})(?: <[ 0-9.]*>)?\]").expect("a valid pattern")
+});
+
+/// The tags of kernel messages. journald says `unknown` of those written to /dev/kmsg by hand.
+const KERNEL_TAGS: [&str; 5] = ["kernel", "kernel:", "kernel[0]:", "vmunix:", "unknown:"];
+
+const FACILITIES_AND_LEVELS: [&str; 13] = [
+    "kern", "user", "daemon", "emerg", "alert", "crit", "err", "error", "warn", "warning",
+    "notice", "info", "debug",
+];
+
+/// Room for a weekday, a zone's name or a collector's label, but not for a sentence.
+const MOST_STRAY_WORDS: usize = 3;
+
+impl Prefix {
+    /// `None` if `text` is not a prefix, but the start of another message that goes on to quote the
+    /// driver: a shell command in sudo's log, or a file name in a crash report.
+    pub fn parse(text: &str) -> Option<Self> {
+        if let Some(record) = KmsgRecord::parse(text) {
+            return record.text.is_empty().then(|| Self {
+                uptime: record.stamp.try_into().ok().map(Micros),
+                ..Self::default()
+            });
+        }
+
+        let (stamp, date_at) = Stamp::find(text).unzip();
+        let (uptime, uptime_at) = find_uptime(text).unzip();
+        let clock_at = date_at.or(uptime_at).unwrap_or_else(|| after_a_label(text));
+        let (before, after) = (words(&text[..clock_at.start]), words(&text[clock_at.end..]));
+        if before.len() > MOST_STRAY_WORDS || before.iter().any(|word| word.ends_with("]:")) {
+            return None;
+        }
+
+        let is_untagged = |word: &&str| !word.ends_with(':');
+        let named = match after.as_slice() {
+            [] => None,
+            [others @ .., tag] if KERNEL_TAGS.contains(tag) => {
+                let is_plain = others.len() <= MOST_STRAY_WORDS && others.iter().all(is_untagged);
+                is_plain.then_some(others.last())?
+            }
+            [host] if is_untagged(host) => Some(host),
+            _ => return None,
+        };
+        // pdsh, clush and talosctl put `host:` first.
+        let labelled = before.iter().find_map(|word| word.strip_suffix(':'));
+        let host = named
+            .copied()
+            .filter(is_a_host)
+            .or(labelled.filter(is_a_host));
+        Some(Self {
+            stamp,
+            uptime,
+            host: host.map(str::to_owned),
+            follows_on: stamp.is_none()
+                && uptime.is_none()
+                && (text.contains('+') || text.ends_with("  ")),
+        })
+    }
+}
+
+fn find_uptime(text: &str) -> Option<(Micros, Range<usize>)> {
+    let parts = UPTIME.captures(text)?;
+    let micros = [&parts[1], &parts[2]].concat().parse().ok()?;
+    Some((Micros(micros), parts.get(0)?.range()))
+}
+
+/// Where a clock would stand in a line that has none: after `host:` or grep's `file:`, if present.
+fn after_a_label(text: &str) -> Range<usize> {
+    let label = text.split(' ').next().and_then(|word| word.rfind(':'));
+    let end = label.map_or(0, |colon| colon + 1);
+    end..end
+}
+
+/// The words that could be a host, a tag or prose.
+fn words(text: &str) -> Vec<&str> {
+    let is_a_level = |word: &str| FACILITIES_AND_LEVELS.contains(&word);
+    let is_a_caller = |word: &str| {
+        let id = word.trim_start_matches('[').strip_prefix(['T', 'C']);
+        id.and_then(|id| id.strip_suffix(']')?.parse::<u32>().ok())
+            .is_some()
+    };
+    let is_framing = |word: &str| {
+        let mut names = word.split(|c: char| !c.is_alphanumeric());
+        let is_an_address = word
+            .trim_end_matches(':')
+            .parse::<std::net::IpAddr>()
+            .is_ok();
+        let is_wordless = names.all(|name| is_a_level(name) || !name.contains(char::is_alphabetic));
+        (is_wordless && !is_an_address) || is_a_caller(word) || word.starts_with('"')
+    };
+    text.split_whitespace()
+        .filter(|word| !is_framing(word))
+        .collect()
+}
+
+/// Tells a host from a tag, and from the file name that grep puts in the same place.
+fn is_a_host(word: &&str) -> bool {
+    let stem = word.split(['.', '-']).next().unwrap_or(word);
+    let is_a_file = ["syslog", "messages", "dmesg"].contains(&stem)
+        || word.contains(".log")
+        || word.ends_with(".txt");
+    !is_a_file && !KERNEL_TAGS.contains(word) && !word.contains(['/', '='])
+}

@@ -1,0 +1,28 @@
+//! Saved logs and accounting records of many nodes, and the statistics over them. Pure.
+
+pub mod accounting;
+pub mod logs;
+mod span;
+pub mod study;
+
+use crate::model::EventName;
+
+pub use span::Span;
+
+/// Longer lines are refused, so that no input can make us hold a whole file in memory.
+pub const LONGEST_LINE: usize = 1 << 20;
+
+/// "Xid 79", or for a fault with no number, its kind.
+pub fn short_name(name: EventName) -> String {
+    match name.code {
+        Some(_) => name.to_string(),
+        None => name.kind.to_string(),
+    }
+}
+
+/// A node's name as sources are matched by it. Syslog may add the domain, and Slurm may change the case.
+pub fn node_name(host: &str) -> String {
+    let is_an_address = host.parse::<std::net::IpAddr>().is_ok();
+    let short = host.split('.').next().filter(|_| !is_an_address);
+    short.unwrap_or(host).to_lowercase()
+}
