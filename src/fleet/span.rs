@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 /// The earliest and the latest time seen, if any.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,9 +21,10 @@ impl Span {
         }
     }
 
-    /// A period excludes its end, so this one ends a second after the latest time.
+    /// In whole seconds, as accounting keeps them. A period excludes its end.
     pub fn period(self) -> Option<Range<Timestamp>> {
         let (first, last) = self.0?;
-        Some(first..last.checked_add(SignedDuration::from_secs(1)).ok()?)
+        let second = |second| Timestamp::from_second(second).ok();
+        Some(second(first.as_second())?..second(last.as_second() + 1)?)
     }
 }

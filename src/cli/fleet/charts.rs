@@ -85,7 +85,8 @@ fn timeline(study: &Study) -> Result<Option<Chart>> {
         chart
             .configure_mesh()
             .disable_x_mesh()
-            .max_light_lines(0)
+            .max_light_lines(1)
+            .light_line_style(TRANSPARENT)
             .bold_line_style(GRID)
             .axis_style(GRID)
             .label_style(lettering())

@@ -86,7 +86,7 @@ fn job_figures(jobs: &JobTotals) -> [Figure; 2] {
 
 fn downtime_figures(downtime: &Downtime) -> Vec<Figure> {
     let lost = Figure {
-        label: "GPU-hours lost to drained nodes",
+        label: "GPU-hours lost to drains",
         value: or_unknown(downtime.gpu_hours_lost),
         detail: format!(
             "{} node-hours in {}",

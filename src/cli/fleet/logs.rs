@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
 use super::files::{self, Input};
@@ -41,16 +42,16 @@ impl Logs {
                 continue;
             };
             bursts.append(&mut file.bursts);
-            logs.add(&input.name, file, horizon);
+            logs.add(&input.name, file);
         }
         drop_stamped_copies(&mut bursts);
         logs.incidents = saved_incidents(bursts, &settings.overrides);
         Ok(logs)
     }
 
-    fn add(&mut self, name: &str, file: LogFile, horizon: Timestamp) {
+    fn add(&mut self, name: &str, file: LogFile) {
         self.notes
-            .extend(notes(&file.tally, horizon).map(|note| format!("{name}: {note}")));
+            .extend(notes(&file.tally).map(|note| format!("{name}: {note}")));
         if !file.has_kernel_lines && file.entries.is_empty() {
             return self.notes.push(format!("{name}: no kernel messages"));
         }
@@ -83,11 +84,9 @@ fn read_file(
     Ok(Some(reader.finish()))
 }
 
-fn notes(tally: &Tally, horizon: Timestamp) -> impl Iterator<Item = String> {
-    let yearless = format!(
-        "with no year, taken to be from the year before {}",
-        horizon.strftime("%F")
-    );
+fn notes(tally: &Tally) -> impl Iterator<Item = String> {
+    let years = tally.assumed_years.iter().format(" and ");
+    let yearless = format!("with no year, taken to be from {years}");
     let unclear = "with an ambiguous or impossible date, taken as undated; \
                    save logs with `LC_ALL=C` or `journalctl -o short-iso`";
     [

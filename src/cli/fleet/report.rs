@@ -260,9 +260,10 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(
             f,
-            "{STRONG}GPU reliability, {}{STRONG:#}\n",
+            "{STRONG}GPU reliability, {}{STRONG:#}",
             figures::scope(&self.study)
         )?;
+        writeln!(f, "Ranges in brackets are 95% confidence intervals.\n")?;
         let figures = figures::headlines(&self.study).into_iter();
         let figures = figures.map(|figure| [figure.label.into(), figure.value, figure.detail]);
         write!(f, "{}", Table::new(["", ">", ""], figures))?;

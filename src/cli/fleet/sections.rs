@@ -27,11 +27,11 @@ pub fn all(study: &Study) -> Vec<Section> {
         jobs(study),
         verdicts(study),
         models(study),
-        errors_by_model(study),
         lemons("Worst nodes", "Node", &study.lemons.nodes),
         lemons("Worst GPUs", "GPU", &study.lemons.gpus),
         suspects(study),
         would_drain(study),
+        errors_by_model(study),
     ];
     sections
         .into_iter()
@@ -199,7 +199,8 @@ fn lemons(title: &'static str, subject: &'static str, lemons: &[Lemon]) -> Secti
     Section {
         title,
         explanation: format!(
-            "Of {} with a fault, those with the most faults and failed jobs.",
+            "Of {} with a fault, those with the most faults and failed jobs. \
+             This is a record of the past, and a weak guide to which will fail next.",
             count(lemons.len())
         ),
         table: Table::new(

@@ -1,6 +1,6 @@
 //! Picks the lines that matter out of one file, fed to it a block at a time.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -60,6 +60,8 @@ pub struct Settings {
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     pub yearless: u64,
+    /// The years that those lines were put in.
+    pub assumed_years: BTreeSet<i16>,
     pub unclear_dates: u64,
     pub quoted: u64,
     pub damaged: u64,
@@ -249,7 +251,12 @@ impl<'a> LogReader<'a> {
             (None, None) => (Clock::Stopped { file, boot }, Micros(0)),
         };
         let tally = &mut self.found.tally;
-        tally.yearless += u64::from(prefix.stamp.is_some_and(Stamp::lacks_a_year));
+        if let Some(wall) = wall.filter(|_| prefix.stamp.is_some_and(Stamp::lacks_a_year)) {
+            tally.yearless += 1;
+            tally
+                .assumed_years
+                .insert(self.calendar.zone.to_datetime(wall).year());
+        }
         tally.unclear_dates += u64::from(prefix.stamp.is_some() && wall.is_none());
         let line = Burst {
             host,

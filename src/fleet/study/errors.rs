@@ -62,6 +62,22 @@ pub struct Skipped {
     pub lines_without_a_host: u64,
 }
 
+impl Skipped {
+    fn add(&mut self, incident: &SavedIncident, method: &Method) {
+        for line in &incident.lines {
+            let (first, _) = line.runs[0];
+            match (incident.clock.timestamp(first), &incident.host) {
+                (None, _) => self.lines_without_a_date += line.count,
+                (Some(time), _) if !method.period.contains(&time) => {
+                    self.lines_outside_the_period += line.count
+                }
+                (Some(_), Host::OfFile(_)) => self.lines_without_a_host += line.count,
+                (Some(_), Host::Named(_)) => {}
+            }
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Observations {
     /// In order of node, then time.
@@ -105,17 +121,11 @@ impl Observations {
     }
 
     fn add_incident(&mut self, incident: &SavedIncident, method: &Method) {
-        let lines: u64 = incident.lines.iter().map(|line| line.count).sum();
+        self.skipped.add(incident, method);
         let date = |at| incident.clock.timestamp(at);
         let Some(began) = date(incident.began) else {
-            self.skipped.lines_without_a_date += lines;
             return;
         };
-        if !method.period.contains(&began) {
-            self.skipped.lines_outside_the_period += lines;
-        } else if let Host::OfFile(_) = incident.host {
-            self.skipped.lines_without_a_host += lines;
-        }
 
         let node = incident.host.to_string();
         let roots = || {

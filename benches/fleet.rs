@@ -1,0 +1,190 @@
+//! Times `gpuvet scan` against grep, and `gpuvet report` against itself at a tenth of the size.
+//!
+//! It writes up to 2 GB to the temporary directory. Times are CPU times, which other load disturbs least.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::process::Command;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// 1 January 2025.
+const START: u64 = 1_735_689_600;
+const PERIOD_SECONDS: u64 = 300 * 86_400;
+const NODES: u64 = 1000;
+const XIDS: [u32; 8] = [13, 31, 31, 43, 48, 63, 79, 119];
+
+fn main() {
+    let dir = TempDir::new().expect("a temporary directory");
+    scan(
+        "2 GB log, an error in 10,000 lines",
+        2_000_000_000,
+        10_000,
+        dir.path(),
+    );
+    scan(
+        "200 MB log, an error in 1,000 lines",
+        200_000_000,
+        1000,
+        dir.path(),
+    );
+    scan(
+        "200 MB log, an error in 100 lines",
+        200_000_000,
+        100,
+        dir.path(),
+    );
+
+    let small = report(1_000_000, dir.path());
+    let large = report(10_000_000, dir.path());
+    println!(
+        "report, ten times the input: {:.1} times as long (target: about 10)",
+        large / small
+    );
+}
+
+fn scan(title: &str, bytes: u64, lines_per_error: u64, dir: &Path) {
+    let routine = "kernel: audit: type=1400 apparmor=\"STATUS\" operation=\"load\" pid=4242";
+    let lines = bytes / 100;
+    let log = dir.join("kern.log");
+    write(&log, 0..lines, |line| {
+        // An error comes with its repeats, as in a real log.
+        let incident = line / (lines_per_error * 10);
+        match line % (lines_per_error * 10) {
+            0..10 => error_line(incident, time(incident * lines_per_error * 10, lines)),
+            _ => format!("{}Z n{:03} {routine}", time(line, lines), line % NODES),
+        }
+    });
+
+    let best = |command: &mut Command| {
+        let runs = [(); 3].map(|()| measure(command, dir));
+        runs.into_iter()
+            .min_by(|a, b| a.seconds.total_cmp(&b.seconds))
+            .expect("three runs")
+    };
+    let grep = best(
+        Command::new("grep")
+            .args(["-cE", "NVRM|SXid"])
+            .arg(&log)
+            .env("LC_ALL", "C"),
+    );
+    let scan = best(rig::gpuvet(&["scan"]).arg(&log));
+    let incidents = lines.div_ceil(lines_per_error * 10);
+    assert!(scan.printed.contains(&format!("\n{incidents} incidents.")));
+    println!(
+        "scan, {title}: {:.2} of grep's time ({:.2} s against {:.2} s; target: 1), {} MB (target: 64)",
+        scan.seconds / grep.seconds,
+        scan.seconds,
+        grep.seconds,
+        scan.megabytes
+    );
+}
+
+/// Returns the seconds taken.
+fn report(jobs: u64, dir: &Path) -> f64 {
+    let errors = jobs / 10;
+    write(&dir.join("kern.log"), 0..errors, |error| {
+        error_line(error, time(error, errors))
+    });
+    write(&dir.join("jobs.txt"), 0..jobs + 1, |job| {
+        if job == 0 {
+            return "JobID|User|State|Start|End|NodeList|AllocTRES".into();
+        }
+        let luck = scatter(job + errors);
+        let (first, more) = (luck % (NODES - 8), luck / NODES % 8);
+        let state = if job % 7 == 0 { "FAILED" } else { "COMPLETED" };
+        let (start, end) = (time(job, jobs), time(job + 1 + luck % 400, jobs));
+        let (user, last, gpus) = (luck % 499, first + more, 8 * (more + 1));
+        format!(
+            "{job}|u{user}|{state}|{start}|{end}|n[{first:03}-{last:03}]|cpu=64,gres/gpu={gpus},mem=500G"
+        )
+    });
+
+    let arguments = [
+        "report", "--logs", "kern.log", "--jobs", "jobs.txt", "--gpus", "8000", "--json",
+    ];
+    let run = measure(
+        rig::gpuvet(&arguments).env("TZ", "UTC").current_dir(dir),
+        dir,
+    );
+    let report: Value = serde_json::from_str(&run.printed).expect("JSON");
+    assert!(report["jobs"]["total"].as_u64() > Some(jobs * 99 / 100));
+    assert!(report["jobs"]["hit"].as_u64() > Some(errors / 4));
+    println!(
+        "report, {jobs} jobs and {errors} errors: {:.1} s, {} MB",
+        run.seconds, run.megabytes
+    );
+    run.seconds
+}
+
+/// The time of one of `all` items that are spread over the period.
+fn time(item: u64, all: u64) -> jiff::civil::DateTime {
+    let time = Timestamp::from_second((START + item * PERIOD_SECONDS / all) as i64);
+    jiff::tz::Offset::UTC.to_datetime(time.expect("a time in 2025"))
+}
+
+/// Looks random, and is the same on every run.
+fn scatter(number: u64) -> u64 {
+    number
+        .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        .rotate_left(29)
+        .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        >> 24
+}
+
+fn error_line(number: u64, time: jiff::civil::DateTime) -> String {
+    let luck = scatter(number);
+    let (node, bus, code) = (
+        luck % NODES,
+        luck / NODES % 8,
+        XIDS[(luck >> 20) as usize % XIDS.len()],
+    );
+    format!(
+        "{time}Z n{node:03} kernel: NVRM: Xid (PCI:0000:1{bus}:00): {code}, pid=7, name=train, Ch 00000008"
+    )
+}
+
+fn write(path: &Path, numbers: std::ops::Range<u64>, line: impl Fn(u64) -> String) {
+    let mut file = BufWriter::new(File::create(path).expect("a new file"));
+    let written = numbers
+        .into_iter()
+        .try_for_each(|number| writeln!(file, "{}", line(number)));
+    written
+        .and_then(|()| file.flush())
+        .expect("room for the input");
+}
+
+struct Usage {
+    seconds: f64,
+    megabytes: f64,
+    printed: String,
+}
+
+fn measure(command: &mut Command, dir: &Path) -> Usage {
+    // Not /dev/null, for which grep stops at the first match.
+    let output = dir.join("output");
+    let child = command
+        .stdout(File::create(&output).expect("a new file"))
+        .spawn();
+    let usage = wait(child.expect("the program starts"));
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    Usage {
+        seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+        megabytes: (usage.ru_maxrss as f64 / 1024.0).round(),
+        printed: fs::read_to_string(output).expect("text"),
+    }
+}
+
+/// The standard library's `wait` does not tell what a child used.
+#[allow(unsafe_code)]
+fn wait(child: std::process::Child) -> libc::rusage {
+    let (pid, mut usage) = (child.id() as libc::pid_t, std::mem::MaybeUninit::uninit());
+    // SAFETY: the status may be null, and `usage` has room for what wait4 writes.
+    let waited = unsafe { libc::wait4(pid, std::ptr::null_mut(), 0, usage.as_mut_ptr()) };
+    assert_eq!(waited, pid);
+    // SAFETY: wait4 succeeded, so it filled `usage`.
+    unsafe { usage.assume_init() }
+}

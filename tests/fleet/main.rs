@@ -1,0 +1,13 @@
+//! `gpuvet scan` and `gpuvet report`, on logs and tables that the tests write.
+
+mod bad_input;
+mod cluster;
+mod delta;
+mod desk;
+mod files;
+mod incidents;
+mod lemons;
+mod page;
+mod records;
+mod styles;
+mod tables;

@@ -1,0 +1,74 @@
+//! sacct's output, as Slurm prints it and as people save it.
+
+use serde_json::json;
+
+use crate::desk::{Desk, MARCH, fields, logged, xid};
+
+const TABLE: &str = "\
+JobID|JobName|User|State|Start|End|NodeList|AllocTRES
+7_1|train|ann|FAILED|2025-03-04T08:00:00|2025-03-04T10:00:00|n[1,3]|cpu=8,gres/gpu=8
+7_1.0|python||FAILED|2025-03-04T08:00:00|2025-03-04T10:00:00|n[1,3]|cpu=8,gres/gpu=8
+8|queued|bob|PENDING|Unknown|Unknown|None assigned|
+9|serve|bob|COMPLETED|2025-03-03T00:00:00|2025-03-14T00:00:00|n1|gres/gpu:h100=1
+";
+
+fn each_row(change: impl Fn(Vec<&str>) -> String) -> String {
+    TABLE
+        .lines()
+        .map(|row| change(row.split('|').collect()) + "\n")
+        .collect()
+}
+
+fn dates_as(format: &str) -> String {
+    let respell = |cell: &&str| match cell.parse::<jiff::civil::DateTime>() {
+        Ok(time) => time.in_tz("UTC").unwrap().strftime(format).to_string(),
+        Err(_) => cell.to_string(),
+    };
+    each_row(|cells| cells.iter().map(respell).collect::<Vec<_>>().join("|"))
+}
+
+#[test]
+fn every_form_of_a_table_gives_the_same_report() {
+    let desk = Desk::new();
+    desk.write_lines("kern.log", &[logged("04T10:00:00", "n1", &xid(1, 79))]);
+    let command = format!("report --logs kern.log --jobs jobs {MARCH}");
+    desk.write("jobs", TABLE);
+    let expected = desk.ask(&command);
+    let totals = fields(
+        &[expected["jobs"].clone()],
+        &["total", "hit", "failed", "gpu_hours"],
+    );
+    assert_eq!(totals, json!([[2, 2, 1, 16.0 + 264.0]]));
+
+    for table in [
+        each_row(|cells| cells.into_iter().rev().collect::<Vec<_>>().join("|")),
+        each_row(|cells| cells.join("|") + "|"),
+        each_row(|cells| cells.join(" | ")),
+        each_row(|cells| cells.join("\t")),
+        each_row(|cells| cells.join(";")),
+        each_row(|cells| format!("\"{}\"", cells.join("\",\""))),
+        format!("\u{feff}{}", TABLE.replace('\n', "\r\n")),
+        format!("Jobs in March\n\n{}", TABLE.replace('\n', "\n\n")),
+        TABLE.to_lowercase(),
+        TABLE.repeat(2),
+        TABLE.replace("train", r#"a|"b|c"#),
+        dates_as("%s"),
+        dates_as("%d.%m.%Y %H:%M"),
+        dates_as("%m/%d/%Y %I:%M %p"),
+    ] {
+        desk.write("jobs", &table);
+        assert_eq!(desk.ask(&command), expected, "{table}");
+    }
+}
+
+#[test]
+fn times_without_a_zone_are_local() {
+    let desk = Desk::new();
+    desk.write_lines("kern.log", &[logged("04T16:00:00", "n1", &xid(1, 79))]);
+    desk.write("jobs", TABLE);
+    let failed_in = |zone| {
+        let mut command = desk.command("report --logs kern.log --jobs jobs --json");
+        rig::run(command.env("TZ", zone)).answer()["jobs"]["failed"].clone()
+    };
+    assert_eq!((failed_in("CST6"), failed_in("UTC")), (json!(1), json!(0)));
+}
