@@ -27,7 +27,7 @@ impl LocalNode {
     /// A node with nothing to say makes no call, and gets `None`, as does one that cannot reach the controller.
     pub fn enforce(&self, role: Role) -> Option<NodeView> {
         let may_resume = role != Role::JobHook && self.config.repair.resume;
-        if self.state().holds.is_empty() && !(role != Role::JobHook && self.state().awaits_resume())
+        if self.state().holds.is_empty() && (role == Role::JobHook || self.state().claim.is_empty())
         {
             return None;
         }

@@ -91,6 +91,8 @@ pub struct Claim {
     /// Each is saved before it is sent, since a command that times out may still take effect.
     pub reasons: Vec<String>,
     pub failed_hooks: Vec<FailedHook>,
+    /// When our drain was first seen to be gone. A controller that restarts can still bring it back.
+    pub lifted: Option<(ControllerStart, RunningTime)>,
 }
 
 impl Claim {

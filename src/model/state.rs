@@ -109,7 +109,7 @@ impl State {
 
     /// The holds are over, but our drain may still stand.
     pub fn awaits_resume(&self) -> bool {
-        self.holds.is_empty() && !self.claim.is_empty()
+        self.holds.is_empty() && !self.claim.is_empty() && self.claim.lifted.is_none()
     }
 
     pub fn known(&self, gpu: &GpuId) -> Option<&KnownGpu> {

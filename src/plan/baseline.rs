@@ -5,7 +5,11 @@ use crate::model::{BusOwner, FarEnd, Gpu, Hardware, KnownGpu, Moment, Response, 
 
 pub fn update(state: &mut State, hardware: &Hardware, judgement: &Judgement, now: &Moment) {
     let Hardware { host, probe } = hardware;
-    state.last_probe = probe.began;
+    // A probe that saw nothing must not make an earlier one, which did, look out of date.
+    let mut not_checked = judgement.not_checked.iter();
+    if not_checked.all(|skipped| skipped.signal != Signal::Driver) {
+        state.last_probe = probe.began;
+    }
 
     // With GPUs missing or hidden, NVML renumbers the rest, and the absent ones must not be forgotten.
     let sees_them_all = judgement.is_fit(Signal::Presence, None) && probe.hidden.is_empty();

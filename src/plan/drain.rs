@@ -1,5 +1,7 @@
 //! Brings the node's state in Slurm into line with its holds, without touching anybody else's drain.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::holds;
@@ -9,6 +11,8 @@ use crate::model::{
 };
 
 const MOST_CLAIMS: usize = 16;
+/// slurmctld saves its state within seconds. Killed sooner, it comes back with a drain that had ended.
+const CLAIM_OUTLASTS_DRAIN_BY: Duration = Duration::from_secs(120);
 
 /// Whose doing the node's present state is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -39,20 +43,13 @@ pub fn standing(state: &State, view: &NodeView) -> Standing {
     let Some(outage) = &view.outage else {
         return Standing::InService;
     };
-    // Slurm appends " : reboot issued" and the like. Anything else that is added is a person's note.
-    let matches = |ours: &String| {
-        outage
-            .reason
-            .strip_prefix(ours)
-            .is_some_and(|added| added.is_empty() || added.starts_with(" : reboot"))
-    };
     // A node that has lost its state finds the same fault again, and so recognises its own words.
     let is_ours = state
         .claim
         .reasons
         .iter()
         .chain(&reason(&state.holds))
-        .any(matches)
+        .any(|ours| shows(outage, ours))
         || state
             .claim
             .failed_hooks
@@ -63,6 +60,17 @@ pub fn standing(state: &State, view: &NodeView) -> Standing {
     } else {
         Standing::ForeignDrain
     }
+}
+
+/// Slurm appends " : reboot issued" and the like. Anything else that is added is a person's note.
+fn shows(outage: &Outage, reason: &str) -> bool {
+    let is_slurms = |note: &str| {
+        note.starts_with("reboot") && note.chars().all(|c| c.is_ascii_lowercase() || c == ' ')
+    };
+    outage.reason.strip_prefix(reason).is_some_and(|added| {
+        let mut notes = added.split(" : ");
+        notes.next() == Some("") && notes.all(is_slurms)
+    })
 }
 
 /// The site's own prolog fails with the same words, so the time has to match too.
@@ -93,14 +101,17 @@ pub fn reconcile(
     if !outlook.repair_is_running {
         records.extend(accept_resume(state, view));
     }
+    // A reboot with `nextstate=resume` erases our drain, and that is nobody's word on these holds.
+    let is_on_show = standing == Standing::OurDrain && !view.rebooting;
     for hold in &mut state.holds {
-        let is_shown = standing == Standing::OurDrain && hold.serial <= outlook.serial_before;
+        let is_shown = is_on_show && hold.serial <= outlook.serial_before;
         hold.shown_by = is_shown.then(|| view.controller.clone());
     }
 
     let Some(reason) = reason(&state.holds) else {
         return without_holds(state, standing, outlook);
     };
+    state.claim.lifted = None;
     let is_spared = needs_budget(state, view) && outlook.budget_is_spent;
     if is_spared && !state.storm {
         records.push(Record::Storm {
@@ -115,7 +126,7 @@ pub fn reconcile(
     let is_up_to_date = view
         .outage
         .as_ref()
-        .is_some_and(|outage| outage.reason.starts_with(&reason));
+        .is_some_and(|outage| shows(outage, &reason));
     let is_going_down = view.rebooting && standing == Standing::OurDrain;
     if !state.claim.reasons.contains(&reason) {
         push_bounded(&mut state.claim.reasons, reason.clone());
@@ -139,13 +150,27 @@ fn was_resumed(hold: &Hold, view: &NodeView) -> bool {
 
 fn without_holds(state: &mut State, standing: Standing, outlook: &Outlook) -> Option<Command> {
     if standing != Standing::OurDrain {
-        state.claim = Default::default();
+        give_up_claim(state, outlook.view);
         return None;
     }
+    state.claim.lifted = None;
     // An epilog that is still running may be about to fail, and a resume cancels a requested reboot.
     let is_settled =
         !outlook.view.completing && !outlook.view.rebooting && !outlook.repair_is_running;
     (outlook.may_resume && is_settled).then_some(Command::Resume)
+}
+
+fn give_up_claim(state: &mut State, view: &NodeView) {
+    let (now, claim) = (state.running_time(), &mut state.claim);
+    claim.failed_hooks.clear();
+    let lifted = match &claim.lifted {
+        Some((controller, time)) if *controller == view.controller => *time,
+        _ => now,
+    };
+    claim.lifted = Some((view.controller.clone(), lifted));
+    if claim.is_empty() || now.since(lifted) >= CLAIM_OUTLASTS_DRAIN_BY {
+        *claim = Default::default();
+    }
 }
 
 /// Called before a hook exits 1, unless the node is known to be out under somebody else's reason.

@@ -74,18 +74,14 @@ pub fn advance(
 ) -> Plan {
     let Observation { now, log, hardware } = observation;
     let mut records = Vec::new();
+    let mut new_holds = Vec::new();
     if let Some(last_look) = state.last_look.clone().filter(|look| look.boot != now.boot) {
-        let crash = Facts {
-            now: &last_look,
-            hardware: None,
-            policy,
-            state,
-        };
-        let occurrences = logged_occurrences(&checks::incidents(&log.before_crash, crash), crash);
-        records.extend(runs::close_after_crash(state, &occurrences, &last_look));
+        end_pause_if_due(state, now);
+        new_holds = end_boot(state, &last_look, &log.before_crash, policy, &mut records);
         begin_boot(state, last_look.uptime);
     }
     move_clock(state, now);
+    end_pause_if_due(state, now);
 
     let hardware = hardware
         .as_ref()
@@ -109,7 +105,8 @@ pub fn advance(
         judgement: &judgement,
         events,
     };
-    let new_holds = holds::update(state, &look, mode, &mut records);
+    new_holds.extend(holds::update(state, &look, mode, &mut records));
+    new_holds.retain(|new| !has_ended(new, &records));
     occurrences.extend(
         new_holds
             .iter()
@@ -146,6 +143,40 @@ pub fn advance(
     }
 }
 
+/// Takes in what the last boot logged after the last look at it. Returns the holds that this raises.
+fn end_boot(
+    state: &mut State,
+    last_look: &Moment,
+    events: &[Event],
+    policy: &Policy,
+    records: &mut Vec<Record>,
+) -> Vec<Hold> {
+    let facts = Facts {
+        now: last_look,
+        hardware: None,
+        policy,
+        state,
+    };
+    let incidents = checks::incidents(events, facts);
+    let occurrences = logged_occurrences(&incidents, facts);
+    let look = holds::Look {
+        now: last_look,
+        hardware: None,
+        policy,
+        judgement: &checks::judge(facts, &LogCoverage::default(), &incidents),
+        events,
+    };
+    let new_holds = holds::update(state, &look, state.mode(policy), records);
+    records.extend(runs::close_after_crash(state, &occurrences, last_look));
+    new_holds
+}
+
+/// Most faults from before a crash end with that very reboot, and nobody need be paged for them.
+fn has_ended(new: &Hold, records: &[Record]) -> bool {
+    let ends_it = |record| matches!(record, &Record::Released { ref hold, .. } if hold == new);
+    records.iter().any(ends_it)
+}
+
 fn begin_boot(state: &mut State, last_uptime: Uptime) {
     state.time_in_earlier_boots = state.time_in_earlier_boots.plus(last_uptime.since_boot());
     state.last_look = None;
@@ -163,6 +194,9 @@ fn move_clock(state: &mut State, now: &Moment) {
     {
         state.last_look = Some(now.clone());
     }
+}
+
+fn end_pause_if_due(state: &mut State, now: &Moment) {
     let running_time = state.running_time();
     state
         .pause
