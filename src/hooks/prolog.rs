@@ -9,8 +9,17 @@ use crate::model::JobScript;
 use crate::plan::{Job, Trigger};
 
 pub fn run(node: &LocalNode, trigger: &Trigger) -> bool {
-    node.look(node.unless_repairing(Scrutiny::PatientGate), trigger);
-    !is_enforcing(node) || decide(node, trigger.job())
+    let scrutiny = node.unless_repairing(Scrutiny::PatientGate);
+    node.look(scrutiny, trigger);
+    let admits = || !is_enforcing(node) || decide(node, trigger.job());
+    if scrutiny != Scrutiny::LogOnly {
+        return admits();
+    }
+    // The hold that stood in for a probe may have ended meanwhile, and no job starts unprobed.
+    admits() && {
+        node.look(Scrutiny::PatientGate, trigger);
+        admits()
+    }
 }
 
 pub fn decide(node: &LocalNode, job: Option<&Job>) -> bool {

@@ -8,9 +8,12 @@ use crate::model::{ClusterNode, ControllerStart, NodeView, Outage, printable};
 impl Slurm {
     /// From `scontrol`, because `sinfo` can go on showing a state that the node has left.
     pub fn node(&self, name: &str) -> Result<NodeView, SlurmError> {
-        let node = self.run("scontrol", &["show", "node", name])?;
-        // Asked second, so that a restart in between shows as a restart.
+        // Asked on both sides: one controller's answer must not be credited to its successor.
         let controller = self.setting("BOOT_TIME")?;
+        let node = self.run("scontrol", &["show", "node", name])?;
+        if self.setting("BOOT_TIME")? != controller {
+            return self.node(name);
+        }
         parse_node(&node, ControllerStart(controller)).ok_or(SlurmError::Unreadable("scontrol"))
     }
 
