@@ -67,4 +67,16 @@ mod tests {
         assert!(too_many_out(&cluster, Budget::Nodes(2)));
         assert!(!too_many_out(&cluster, Budget::Nodes(3)));
     }
+
+    #[test]
+    fn a_share_counts_gpu_nodes_alone_and_is_never_below_two() {
+        let node = |has_gpus| ClusterNode {
+            has_gpus,
+            outage: None,
+        };
+        for (with_gpus, without, nodes) in [(50, 950, 5), (3, 950, 2), (0, 40, 4)] {
+            let cluster = [vec![node(true); with_gpus], vec![node(false); without]].concat();
+            assert_eq!(limit(&cluster, Budget::default()), nodes);
+        }
+    }
 }

@@ -9,6 +9,10 @@ pub mod reason;
 pub mod repair;
 pub mod requeue;
 mod runs;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
 
 use crate::attribution::Occurrence;
 use crate::checks::{self, Facts, Judgement, LogCoverage};
@@ -76,12 +80,12 @@ pub fn advance(
     let mut records = Vec::new();
     let mut new_holds = Vec::new();
     if let Some(last_look) = state.last_look.clone().filter(|look| look.boot != now.boot) {
-        end_pause_if_due(state, now);
+        operator::end_pause_if_due(state, now.wall);
         new_holds = end_boot(state, &last_look, &log.before_crash, policy, &mut records);
         begin_boot(state, last_look.uptime);
     }
     move_clock(state, now);
-    end_pause_if_due(state, now);
+    operator::end_pause_if_due(state, now.wall);
 
     let hardware = hardware
         .as_ref()
@@ -194,13 +198,6 @@ fn move_clock(state: &mut State, now: &Moment) {
     {
         state.last_look = Some(now.clone());
     }
-}
-
-fn end_pause_if_due(state: &mut State, now: &Moment) {
-    let running_time = state.running_time();
-    state
-        .pause
-        .take_if(|pause| now.wall >= pause.until || running_time >= pause.until_running);
 }
 
 fn first_unseen(log: &KernelLog, state: &State) -> Sequence {

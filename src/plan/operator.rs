@@ -30,3 +30,10 @@ pub fn pause(state: &mut State, length: Duration, now: Timestamp) -> Vec<Record>
     state.pause = (!length.is_zero()).then_some(pause);
     vec![Record::Paused { until }]
 }
+
+pub fn end_pause_if_due(state: &mut State, now: Timestamp) {
+    let running_time = state.running_time();
+    state
+        .pause
+        .take_if(|pause| now >= pause.until || running_time >= pause.until_running);
+}

@@ -63,4 +63,15 @@ mod tests {
             );
         }
     }
+
+    #[test]
+    fn a_rejected_job_that_was_cancelled_meanwhile_is_not_revived() {
+        assert!(after_rejection("RUNNING") && after_rejection("CONFIGURING"));
+        assert!(!after_rejection("COMPLETING") && !after_rejection("CANCELLED"));
+    }
+
+    #[test]
+    fn a_job_that_no_fault_hit_is_no_candidate() {
+        assert!(!is_candidate(&run(1), 3));
+    }
 }
