@@ -17,3 +17,7 @@ pub fn next_command(hold: &Hold) -> String {
     }
     .to_owned()
 }
+
+pub fn resume_command(node: &str) -> String {
+    format!("scontrol update nodename={node} state=resume")
+}

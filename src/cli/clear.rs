@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Common, Exit, Outcome};
+use super::{Common, Exit, Outcome, advice};
 use crate::model::{Record, counted};
 use crate::plan::operator;
 
@@ -61,15 +61,9 @@ impl fmt::Display for Cleared {
             .iter()
             .try_for_each(|fault| writeln!(f, "  {fault}"))?;
         if self.awaits_resume {
-            writeln!(
-                f,
-                "A fault that can still be read will be held again. Otherwise the health check resumes"
-            )?;
-            writeln!(
-                f,
-                "the node, or you can: scontrol update nodename={} state=resume",
-                self.node
-            )?;
+            writeln!(f, "A fault that can still be read will be held again.")?;
+            let resume = advice::resume_command(&self.node);
+            writeln!(f, "To resume the node now: {resume}")?;
         }
         Ok(())
     }

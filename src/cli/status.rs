@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::output::{BAD, GOOD, STRONG, WARNING, local_time};
 use super::{Common, Exit, Outcome, advice};
 use crate::act::LocalNode;
-use crate::model::{Certainty, Check, GpuId, Hold, JobId, Mode, NodeView, Remedy, counted};
+use crate::model::{Certainty, Check, GpuId, Hold, JobId, Mode, NodeView, Remedy, State, counted};
 use crate::plan::drain::{self, Standing};
-use crate::plan::reason;
 use crate::plan::repair::Step;
+use crate::plan::{operator, reason};
 
 #[derive(Serialize)]
 struct Status {
@@ -55,10 +55,17 @@ pub fn run(common: &Common) -> Outcome {
 
 impl Status {
     fn of(node: &LocalNode) -> Self {
-        let state = node.state();
+        let mut state = node.state().clone();
         let asked =
             (!state.holds.is_empty() || state.awaits_resume()).then(|| node.slurm.node(&node.name));
         let view = asked.as_ref().and_then(|answer| answer.as_ref().ok());
+
+        // The next hook would find these two out, so the saved state alone would mislead.
+        operator::end_pause_if_due(&mut state, Timestamp::now());
+        if let Some(view) = view {
+            drain::accept_resume(&mut state, view);
+        }
+
         let line = |hold: &Hold, dry_run| HoldLine {
             check: hold.symptom.signal.check(),
             message: hold.symptom.message(),
@@ -69,7 +76,7 @@ impl Status {
             dry_run,
         };
         let would_hold = state.dry_run_holds.iter().map(|hold| line(hold, true));
-        let (next, command) = outlook(node, view);
+        let (next, command) = outlook(node, &state, view).unzip();
         Self {
             node: node.name.clone(),
             mode: state.mode(&node.config.policy()),
@@ -98,57 +105,56 @@ impl Status {
                 .map(|run| run.job)
                 .collect(),
             next,
-            command,
+            command: command.flatten(),
         }
     }
 }
 
-/// What happens by itself, and what a person should run.
-fn outlook(node: &LocalNode, view: Option<&NodeView>) -> (Option<String>, Option<String>) {
-    let (state, repair) = (node.state(), &node.config.repair);
-    let standing = view.map(|view| drain::standing(&state, view));
+/// What happens by itself, and what a person can run. `None` if all is well.
+fn outlook(
+    node: &LocalNode,
+    state: &State,
+    view: Option<&NodeView>,
+) -> Option<(String, Option<String>)> {
+    let repair = &node.config.repair;
+    let standing = view.map(|view| drain::standing(state, view));
+    let is_dry_run = state.mode(&node.config.policy()) == Mode::DryRun;
     let Some(hold) = reason::leading(&state.holds) else {
-        let resume = format!("scontrol update nodename={} state=resume", node.name);
-        return match standing {
-            Some(Standing::OurDrain) if repair.resume => (
-                Some("the health check resumes the node".into()),
-                Some(resume),
-            ),
-            Some(Standing::OurDrain) => (
-                Some("nothing, as repair.resume is off".into()),
-                Some(resume),
-            ),
-            _ => (None, None),
+        let next = match standing? {
+            Standing::InService | Standing::ForeignDrain => return None,
+            Standing::OurDrain if is_dry_run => "nothing: dry-run mode resumes no node",
+            Standing::OurDrain if repair.resume => "the health check resumes the node",
+            Standing::OurDrain => "nothing, as repair.resume is off",
         };
+        return Some((next.into(), Some(advice::resume_command(&node.name))));
     };
-    let is_foreign = standing == Some(Standing::ForeignDrain);
+
+    let unaided = |next: &str| Some((next.into(), None));
     let next = match node.next_repair_step(view) {
-        _ if state.mode(&node.config.policy()) == Mode::DryRun => {
-            "nothing: in dry-run mode, holds keep no job away".into()
-        }
-        _ if node.repair_is_running() => return (Some("a repair is running now".into()), None),
+        _ if is_dry_run => return unaided("nothing: in dry-run mode, holds keep no job away"),
+        _ if node.repair_is_running() => return unaided("a repair is running now"),
         _ if state.storm => {
-            "the node takes jobs until drain.budget has room, and then drains".into()
+            let next = "the node takes jobs until drain.budget has room, and then drains";
+            let command = "sinfo -R, to see what the drained nodes have in common";
+            return Some((next.into(), Some(command.into())));
         }
         Ok(Step::AwaitReboot) => {
-            return (
-                Some("Slurm reboots the node, then the health check verifies it".into()),
-                None,
-            );
+            return unaided("Slurm reboots the node, then the health check verifies it");
         }
         Ok(Step::Verify(method)) => format!("the health check verifies the {method}"),
-        _ if is_foreign => {
+        _ if standing == Some(Standing::ForeignDrain) => {
             "the other reason stays; if the node is resumed, these holds drain it again".into()
         }
+        _ if standing == Some(Standing::InService) => "the next hook drains the node".into(),
         Ok(Step::Begin(method)) if repair.allow.permits(method) => {
             format!("the health check starts a {method} once no job is left")
         }
         _ if hold.drain.remedy == Remedy::Wait => {
-            "the health check resumes the node once it reads well".into()
+            "the health check ends the hold once the node reads well".into()
         }
         _ => "nothing, until a person acts".into(),
     };
-    (Some(next), Some(advice::next_command(hold)))
+    Some((next, Some(advice::next_command(hold))))
 }
 
 impl fmt::Display for Status {
