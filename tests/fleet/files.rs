@@ -32,6 +32,7 @@ fn packing_and_line_ends_make_no_difference() {
         ("two-gzips", [gzip(&log(1, 31)), gzip(&log(2, 79))].concat()),
         ("crlf", plain.replace('\n', "\r\n").into_bytes()),
         ("bom", format!("\u{feff}{plain}").into_bytes()),
+        ("pasted", plain.replace(' ', "\u{a0}").into_bytes()),
         ("utf-16", wide),
         ("no-last-newline", plain.trim_end().into()),
         (

@@ -130,3 +130,22 @@ fn a_message_that_only_quotes_the_driver_is_not_an_error() {
     );
     assert_mentions(answer.text("/notes/0"), &["2 lines not counted"]);
 }
+
+#[test]
+fn the_journals_json_may_be_spread_over_lines() {
+    let entry = json!({"__REALTIME_TIMESTAMP": "1741947630000000", "_HOSTNAME": "n1", "MESSAGE": xid(1, 13)});
+    let many = vec![entry.clone(); 2000];
+    let desk = Desk::new();
+    for text in [
+        format!("{entry:#}\n").repeat(2000),
+        format!("{:#}", json!(many)),
+        format!("\x1e{entry}\n").repeat(2000),
+    ] {
+        desk.write("journal", text);
+        let answer = desk.ask("scan journal");
+        assert_eq!(
+            fields(answer.list("/events"), &["time", "host", "count"]),
+            json!([[TIME, "n1", 2000]])
+        );
+    }
+}

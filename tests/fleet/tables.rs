@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::desk::{Desk, MARCH, fields, logged, xid};
+use crate::desk::{Desk, MARCH, assert_mentions, fields, logged, xid};
 
 const TABLE: &str = "\
 JobID|JobName|User|State|Start|End|NodeList|AllocTRES
@@ -71,4 +71,26 @@ fn times_without_a_zone_are_local() {
         rig::run(command.env("TZ", zone)).answer()["jobs"]["failed"].clone()
     };
     assert_eq!((failed_in("CST6"), failed_in("UTC")), (json!(1), json!(0)));
+}
+
+#[test]
+fn a_table_that_would_give_misleading_zeros_gets_a_note() {
+    let desk = Desk::new();
+    for (table, note) in [
+        (
+            TABLE.replace("FAILED", "FEHLER"),
+            "1 job with a State that is not Slurm's",
+        ),
+        (
+            TABLE.replace("2025", "2024"),
+            "No job in the table ran in the period",
+        ),
+        (TABLE.replace("AllocTRES", "Other"), "No job has gres/gpu"),
+    ] {
+        desk.write("jobs", table);
+        assert_mentions(
+            &desk.run(&format!("report --jobs jobs {MARCH}")).success(),
+            &[note],
+        );
+    }
 }

@@ -25,6 +25,8 @@ use crate::model::{counted, parse_duration};
 /// The period, if neither an option nor a file gives one.
 const USUAL_PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
 
+const GUESSED_PERIOD: &str = "Rates depend on the period, which was taken from the files. If they hold only errors, give --since and --until.";
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Kernel logs, syslog and nodes' histories, as files or directories
@@ -105,7 +107,8 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     };
     let logs = Logs::read(&args.logs, &settings, args.horizon())?;
     let mut accounting = Accounting::read(&args.jobs, &args.drains)?;
-    let period = args.period(logs.span.period().or_else(|| accounting.span().period()))?;
+    let covered = logs.span.period().or_else(|| accounting.span().period());
+    let period = args.period(covered.clone())?;
 
     let mut hardware = args.hardware();
     if args.asks_slurm() {
@@ -120,7 +123,10 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
         failure_window: args.failure_window,
         hardware,
     };
-    let report = Report::new(logs, accounting, &method);
+    let mut report = Report::new(logs, accounting, &method);
+    if covered.is_some() && args.since.and(args.until).is_none() && report.study.gpus.is_some() {
+        report.notes.push(GUESSED_PERIOD.into());
+    }
     if let Some(path) = &args.html {
         let written = fs::write(path, html::page(&report.study, &report.notes)?);
         written.with_context(|| format!("cannot write {}", path.display()))?;
@@ -203,6 +209,12 @@ impl Report {
         };
         if let Some(jobs) = &mut evidence.jobs {
             jobs.drop_repeats();
+            if jobs.unknown_states > 0 {
+                let runs = counted(jobs.unknown_states, "job");
+                notes.push(format!(
+                    "{runs} with a State that is not Slurm's, taken not to have failed."
+                ));
+            }
         }
         let study = study(&evidence, method);
         notes.extend(caveats(&study));
@@ -235,7 +247,16 @@ fn caveats(study: &Study) -> impl Iterator<Item = String> {
         .jobs
         .as_ref()
         .is_some_and(|jobs| jobs.total > 0 && jobs.hit == 0 && !study.xids.is_empty());
+    let jobs = study.jobs.as_ref();
     let gaps = [
+        (
+            jobs.is_some_and(|jobs| jobs.total == 0),
+            "No job in the table ran in the period. Steps, and rows with no Start or NodeList, are skipped.",
+        ),
+        (
+            jobs.is_some_and(|jobs| jobs.total > 0 && jobs.gpu_hours == 0.0),
+            "No job has gres/gpu in AllocTRES, so jobs' GPU-hours show as 0.",
+        ),
         (
             study.gpus.is_none(),
             "Give --gpus or --model for rates and availability.",

@@ -25,6 +25,34 @@ pub const JOB_COLUMNS: [Column; 10] = [
 /// The endings that a GPU error can bring about. A cancelled or timed-out job did not fail.
 const FAILURES: [&str; 6] = ["FAILED", "F", "NODE_FAIL", "NF", "REQUEUED", "RQ"];
 
+/// Slurm's other states. `CANCELLED` can go on with `by 1000`.
+const OTHER_STATES: [&str; 24] = [
+    "COMPLETED",
+    "CD",
+    "CANCELLED",
+    "CA",
+    "TIMEOUT",
+    "TO",
+    "RUNNING",
+    "R",
+    "OUT_OF_MEMORY",
+    "OOM",
+    "PREEMPTED",
+    "PR",
+    "BOOT_FAIL",
+    "BF",
+    "DEADLINE",
+    "DL",
+    "PENDING",
+    "PD",
+    "RESIZING",
+    "RS",
+    "REVOKED",
+    "RV",
+    "SUSPENDED",
+    "S",
+];
+
 /// One run of one job.
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -47,6 +75,8 @@ pub struct Jobs {
     pub node_lists: Vec<Hostlist>,
     /// The hardware verdicts in comments, each with its job's id and end.
     pub comments: Vec<(Box<str>, Timestamp, Fault)>,
+    /// Runs in a state that is not one of Slurm's, which are taken not to have failed.
+    pub unknown_states: usize,
     places: HashMap<String, usize>,
     users: HashSet<Rc<str>>,
 }
@@ -68,7 +98,7 @@ impl Jobs {
         let has_no_nodes = ["", "None assigned", "(null)"]
             .iter()
             .any(|none| nodes.eq_ignore_ascii_case(none));
-        if id.contains('.') || has_no_nodes {
+        if id.contains(['.', ',']) || has_no_nodes {
             return Ok(());
         }
         // Either date may show the order of day and month.
@@ -86,14 +116,16 @@ impl Jobs {
             }
         }
         let user = (!user.is_empty()).then(|| self.user(user));
+        let state = state.split(' ').next().unwrap_or_default();
+        let is_among = |states: &[&str]| states.iter().any(|each| state.eq_ignore_ascii_case(each));
+        let has_failed = is_among(&FAILURES);
+        self.unknown_states += usize::from(!has_failed && !is_among(&OTHER_STATES));
         self.runs.push(Job {
             id,
             user,
             start,
             end,
-            has_failed: FAILURES
-                .iter()
-                .any(|failure| state.eq_ignore_ascii_case(failure)),
+            has_failed,
             gpus: gpu_count(tres),
             nodes,
         });

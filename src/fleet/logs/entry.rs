@@ -36,8 +36,8 @@ impl Entry {
     pub fn is_in_syslog_line(line: &str) -> bool {
         let is_a_tag =
             |word: &&str| word.ends_with("]:") || ["gpuvet", "gpuvet:", "kernel:"].contains(word);
-        let tag = line.split(' ').find(is_a_tag);
-        line.contains(DIGEST_MARKER) && tag.is_some_and(|tag| tag.starts_with("gpuvet"))
+        let tag = || line.split(' ').find(is_a_tag);
+        line.contains(DIGEST_MARKER) && tag().is_some_and(|tag| tag.starts_with("gpuvet"))
     }
 
     pub fn from_syslog(message: &str) -> Option<Self> {

@@ -1,10 +1,11 @@
-//! One line of `journalctl -o json`.
+//! The entries that `journalctl -o json` and its relatives print.
 
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::prefix::Prefix;
 use super::stamp::Stamp;
+use crate::fleet::LONGEST_LINE;
 
 #[derive(Deserialize)]
 pub struct JournalEntry {
@@ -33,7 +34,7 @@ impl JournalEntry {
     pub fn parse(line: &str) -> Option<Self> {
         let json = line.trim_start_matches('\x1e').trim_start_matches("data: ");
         json.starts_with('{')
-            .then(|| serde_json::from_str(json).ok())?
+            .then(|| serde_json::from_str(json.trim_end_matches(',')).ok())?
     }
 
     pub fn message(&self) -> String {
@@ -62,4 +63,48 @@ impl JournalEntry {
             ..Prefix::default()
         }
     }
+}
+
+/// Puts each entry of `-o json-pretty`, or of jq's output, back on one line.
+#[derive(Default)]
+pub struct PrettyJournal {
+    unfinished: Vec<u8>,
+}
+
+impl PrettyJournal {
+    pub fn if_it_opens(file: &[u8]) -> Option<Self> {
+        let first = lines(file).next()?;
+        matches!(first, b"{" | b"[").then(Self::default)
+    }
+
+    /// Returns the entries that `block` completes.
+    pub fn compact(&mut self, block: &[u8]) -> Vec<u8> {
+        let mut entries = Vec::new();
+        for line in lines(block) {
+            if line == b"{" {
+                self.end_line(&mut entries);
+            }
+            self.unfinished.extend(line);
+            if line.starts_with(b"}") || self.unfinished.len() > LONGEST_LINE {
+                self.end_line(&mut entries);
+            }
+        }
+        entries
+    }
+
+    pub fn leftover(self) -> Vec<u8> {
+        self.unfinished
+    }
+
+    fn end_line(&mut self, entries: &mut Vec<u8>) {
+        if !self.unfinished.is_empty() {
+            entries.append(&mut self.unfinished);
+            entries.push(b'\n');
+        }
+    }
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let lines = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
+    lines.filter(|line| !line.is_empty())
 }

@@ -121,5 +121,5 @@ fn is_a_host(word: &&str) -> bool {
     let is_a_file = ["syslog", "messages", "dmesg"].contains(&stem)
         || word.contains(".log")
         || word.ends_with(".txt");
-    !is_a_file && !KERNEL_TAGS.contains(word) && !word.contains(['/', '='])
+    !is_a_file && !KERNEL_TAGS.contains(word) && !word.contains(['/', '=', '"'])
 }

@@ -1,5 +1,6 @@
 //! Picks the lines that matter out of one file, fed to it a block at a time.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use super::burst::{Burst, Bursts, Clock, Host, Kind, Micros};
 use super::context::{BOOT_BANNER, Context};
 use super::copies::drop_shifted_copies;
 use super::entry::{Entry, HISTORY_OPENING};
-use super::journal::JournalEntry;
+use super::journal::{JournalEntry, PrettyJournal};
 use super::judge::assess_saved;
 use super::prefix::Prefix;
 use super::stamp::{Calendar, Stamp};
@@ -34,6 +35,11 @@ static NEEDLES: LazyLock<Regex> = LazyLock::new(|| {
         bytes,
     ];
     Regex::new(&needles.map(regex::escape).join("|")).expect("plain strings")
+});
+
+/// How the kernel's messages of interest begin.
+static OPENINGS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!("NVRM: |nvidia-nvswitch|{BOOT_BANNER}")).expect("plain strings")
 });
 
 /// The ways in which dmesg, /dev/kmsg and the journal mark a line as the kernel's.
@@ -83,6 +89,7 @@ pub struct LogReader<'a> {
     name: String,
     index: usize,
     calendar: Calendar,
+    pretty: Option<PrettyJournal>,
     line_number: u64,
     previous: Option<(u64, Prefix)>,
     hosts: HashMap<Host, Context>,
@@ -101,6 +108,7 @@ impl<'a> LogReader<'a> {
                 zone: settings.zone.clone(),
                 horizon,
             },
+            pretty: None,
             line_number: 1,
             previous: None,
             hosts: HashMap::new(),
@@ -115,7 +123,17 @@ impl<'a> LogReader<'a> {
     }
 
     /// `block` must end where a line does.
-    pub fn feed(&mut self, mut block: &[u8]) {
+    pub fn feed(&mut self, block: &[u8]) {
+        if self.line_number == 1 && self.pretty.is_none() {
+            self.pretty = PrettyJournal::if_it_opens(block);
+        }
+        match self.pretty.as_mut().map(|pretty| pretty.compact(block)) {
+            Some(entries) => self.search(&entries),
+            None => self.search(block),
+        }
+    }
+
+    fn search(&mut self, mut block: &[u8]) {
         self.survey(block);
         while let Some(needle) = NEEDLES.find(block) {
             let (before, after) = block.split_at(needle.start());
@@ -128,7 +146,10 @@ impl<'a> LogReader<'a> {
         self.count_lines(block);
     }
 
-    pub fn finish(self) -> LogFile {
+    pub fn finish(mut self) -> LogFile {
+        if let Some(pretty) = self.pretty.take() {
+            self.search(&pretty.leftover());
+        }
         let mut bursts = self.bursts.into_vec();
         // dmesg names no host, but the rest of a bug report does.
         let named = self.hosts.keys().filter(|host| host.name().is_some());
@@ -187,19 +208,14 @@ impl<'a> LogReader<'a> {
     }
 
     fn read_text(&mut self, line: &str) {
-        let line = anstream::adapter::strip_str(line).to_string();
+        let line = as_plain_text(line);
         if Entry::is_in_syslog_line(&line) {
             return self.keep(Entry::from_syslog(&line));
         }
-        let openings = ["NVRM: ", "nvidia-nvswitch", BOOT_BANNER];
-        let Some(start) = openings
-            .iter()
-            .filter_map(|opening| line.find(opening))
-            .min()
-        else {
+        let Some(opening) = OPENINGS.find(line.as_bytes()) else {
             return;
         };
-        let (prefix, message) = line.split_at(start);
+        let (prefix, message) = line.split_at(opening.start());
         let (prefix, repeats) = without_repeat_count(prefix);
         match Prefix::parse(prefix) {
             Some(prefix) => {
@@ -281,6 +297,15 @@ impl<'a> LogReader<'a> {
     }
 }
 
+/// Undoes a terminal's colours, and the no-break spaces of a log pasted from a ticket.
+fn as_plain_text(line: &str) -> Cow<'_, str> {
+    if line.is_ascii() && !line.contains('\x1b') {
+        return line.into();
+    }
+    let uncoloured = anstream::adapter::strip_str(line).to_string();
+    uncoloured.replace('\u{a0}', " ").into()
+}
+
 fn has_a_numbered_header(text: &str) -> bool {
     text.starts_with("NVRM: Xid (")
         || (text.starts_with("nvidia-nvswitch") && text.contains(": SXid ("))
@@ -288,6 +313,9 @@ fn has_a_numbered_header(text: &str) -> bool {
 
 /// rsyslog's `message repeated 13 times: [ `.
 fn without_repeat_count(prefix: &str) -> (&str, Option<u32>) {
+    if !prefix.trim_end().ends_with('[') {
+        return (prefix, None);
+    }
     let folded = prefix
         .split_once("message repeated ")
         .and_then(|(prefix, rest)| {
