@@ -15,6 +15,7 @@ mod checks;
 mod attribution;
 mod fleet;
 mod plan;
+mod views;
 
 mod system;
 

@@ -97,6 +97,17 @@ impl Facts<'_> {
             .find(|gpu| gpu.id.pci == Some(pci))
     }
 
+    /// How many NVLinks the `nvlink` check wants up on this GPU, if it can tell.
+    pub fn expected_links(&self, gpu: &Gpu) -> Option<usize> {
+        let node = Node {
+            now: self.now,
+            hardware: self.hardware?,
+            policy: self.policy,
+            state: self.state,
+        };
+        nvlink::expected_links(gpu, &node).map(|(count, _)| count)
+    }
+
     /// The fullest name for the GPU that a log line means.
     pub fn gpu_at(&self, pci: PciAddress) -> GpuId {
         let bare = GpuId::at(pci);

@@ -80,7 +80,7 @@ fn link_remedy(node: &Node) -> Drain {
     }
 }
 
-fn expected_links(gpu: &Gpu, node: &Node) -> Option<(usize, Certainty)> {
+pub fn expected_links(gpu: &Gpu, node: &Node) -> Option<(usize, Certainty)> {
     let stated = node
         .policy
         .expect

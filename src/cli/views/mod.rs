@@ -1,12 +1,30 @@
 //! Commands that show and explain, from this node or from snapshots.
 
+mod fabric;
+mod layout;
+mod links;
+mod source;
+mod topo;
+
 use super::{Common, Outcome};
+use source::Source;
 
 #[derive(Debug, clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Show each NVLink's state, speed, far end and errors
+    Links(Source),
+    /// Show how each GPU reaches each other one, and its nearest CPUs
+    Topo(Source),
+    /// Show each GPU's place in the NVLink fabric, and which nodes are outside it
+    Fabric(Source),
+}
 
 impl Command {
-    pub(super) fn run(self, _common: &Common) -> Outcome {
-        match self {}
+    pub(super) fn run(self, common: &Common) -> Outcome {
+        match self {
+            Self::Links(source) => links::run(&source, common),
+            Self::Topo(source) => topo::run(&source, common),
+            Self::Fabric(source) => fabric::run(&source, common),
+        }
     }
 }

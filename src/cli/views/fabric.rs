@@ -1,0 +1,174 @@
+//! `gpuvet fabric`: each GPU's place in the fabric, and the nodes outside a rack's domain.
+
+use std::fmt;
+
+use anstyle::Style;
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::Source;
+use super::layout::{self, NONE, NOT_READ, Table, or};
+use crate::cli::output::{BAD, GOOD, WARNING};
+use crate::cli::{Common, Outcome};
+use crate::model::{counted, fold_hostnames};
+use crate::views::NodeReport;
+use crate::views::fabric::{self, JoinState, Member, Rack};
+
+type Node = NodeReport<Member>;
+
+#[derive(Serialize)]
+struct Fabric {
+    #[serde(flatten)]
+    rack: Rack,
+    #[serde(skip)]
+    verbose: bool,
+}
+
+pub fn run(source: &Source, common: &Common) -> Outcome {
+    source.show(common, fabric::report, |nodes| Fabric {
+        rack: Rack::new(nodes),
+        verbose: source.verbose,
+    })
+}
+
+impl fmt::Display for Fabric {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let nodes = &self.rack.nodes;
+        if self.verbose || nodes.len() == 1 {
+            layout::write_each(f, nodes, |f, node| self.write_node(f, node))?;
+        } else {
+            write!(f, "{}", self.node_table())?;
+        }
+        if !self.rack.domains.is_empty() {
+            write!(f, "\n{}", self.domain_table())?;
+        }
+        if nodes.len() > 1 {
+            self.write_outsiders(f)?;
+        }
+        layout::write_notes(f, nodes)
+    }
+}
+
+impl Fabric {
+    fn write_node(&self, f: &mut fmt::Formatter, node: &Node) -> fmt::Result {
+        if let Some(why) = layout::why_empty(node) {
+            return layout::write_headline(f, &node.node, &why);
+        }
+        let chassis = node.gpus.iter().find_map(|gpu| gpu.chassis_serial.as_ref());
+        let chassis = or(chassis.map(|serial| format!(", chassis {serial}")), "");
+        layout::write_headline(f, &node.node, &(joined(node) + &chassis))?;
+
+        let mut table = Table::new([
+            "GPU", "State", "Health", "Domain", "Clique", "IB GUID", "Slot", "Tray", "Host",
+            "Module",
+        ]);
+        for gpu in &node.gpus {
+            let cells = [
+                gpu.gpu.to_string(),
+                gpu.state.to_string(),
+                health(gpu),
+                self.domain_of(gpu),
+                or(gpu.clique, NONE),
+                or(gpu.ib_guid.as_ref(), NONE),
+                or(gpu.slot, NONE),
+                or(gpu.tray, NONE),
+                or(gpu.host, NONE),
+                or(gpu.module, NONE),
+                or(gpu.detail.as_ref(), ""),
+            ];
+            table.row(layout::style(node.severity_of(&gpu.gpu)), cells);
+        }
+        write!(f, "\n{table}")
+    }
+
+    fn node_table(&self) -> Table {
+        let mut table = Table::new(["Node", "Slot", "Tray", "Domain", "Health", "GPUs"]);
+        for node in &self.rack.nodes {
+            let all = |cell: &dyn Fn(&Member) -> String| {
+                let values = node.gpus.iter().map(cell).filter(|value| value != NONE);
+                let values = values.unique().join(",");
+                or((!values.is_empty()).then_some(values), NONE)
+            };
+            let is_outside = self.rack.outside.iter().any(|out| out.node == node.node);
+            let style = match node.severity() {
+                None if is_outside || node.not_read.is_some() => WARNING,
+                severity => layout::style(severity),
+            };
+            let cells = [
+                node.node.clone(),
+                all(&|gpu| or(gpu.slot, NONE)),
+                all(&|gpu| or(gpu.tray, NONE)),
+                all(&|gpu| self.domain_of(gpu)),
+                all(&health),
+                layout::why_empty(node).unwrap_or_else(|| joined(node)),
+            ];
+            table.row(style, cells);
+        }
+        table
+    }
+
+    /// A cluster's UUID is too long for every row, so rows give its number in the table of domains.
+    fn domain_of(&self, gpu: &Member) -> String {
+        match self.rack.domains.iter().position(|domain| domain.has(gpu)) {
+            Some(place) => (place + 1).to_string(),
+            None if gpu.state == JoinState::Joined => "local".into(),
+            None => NONE.into(),
+        }
+    }
+
+    fn domain_table(&self) -> Table {
+        let mut table = Table::new(["Domain", "Cluster UUID", "Clique", "GPUs", "Nodes"]);
+        for (domain, number) in self.rack.domains.iter().zip(1..) {
+            let cells: [&dyn fmt::Display; 5] = [
+                &number,
+                &domain.cluster_uuid,
+                &domain.clique,
+                &domain.gpus,
+                &fold_hostnames(domain.nodes.iter().map(String::as_str)),
+            ];
+            table.row(Style::new(), cells);
+        }
+        table
+    }
+
+    fn write_outsiders(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Rack {
+            domains, outside, ..
+        } = &self.rack;
+        match domains.first() {
+            None => writeln!(f, "\nNo GPU reports a fabric that reaches beyond its node."),
+            Some(largest) if !largest.common => writeln!(
+                f,
+                "\n{WARNING}There is no common domain{WARNING:#}: the largest are of one size."
+            ),
+            Some(_) if outside.is_empty() => {
+                writeln!(f, "\n{GOOD}Every GPU is in the common domain.{GOOD:#}")
+            }
+            Some(_) => {
+                let count = counted(outside.len(), "node");
+                writeln!(f, "\n{BAD}Outside the common domain (1): {count}{BAD:#}")?;
+                let mut table = Table::without_header();
+                for outsider in outside {
+                    table.row(Style::new(), [&outsider.node, &outsider.why]);
+                }
+                write!(f, "{table}")
+            }
+        }
+    }
+}
+
+fn joined(node: &Node) -> String {
+    let count = |state| node.gpus.iter().filter(|gpu| gpu.state == state).count();
+    let all = counted(node.gpus.len(), "GPU");
+    if count(JoinState::Unsupported) == node.gpus.len() {
+        return format!("{all}, no fabric reported");
+    }
+    format!("{} of {all} joined", count(JoinState::Joined))
+}
+
+fn health(gpu: &Member) -> String {
+    match gpu.state {
+        JoinState::Joined | JoinState::Unreadable => or(gpu.health, NOT_READ),
+        _ => NONE.into(),
+    }
+}

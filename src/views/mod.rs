@@ -1,0 +1,8 @@
+//! What the views show, worked out from snapshots. Pure: `cli::views` reads and prints.
+
+pub mod fabric;
+pub mod links;
+mod survey;
+pub mod topo;
+
+pub use survey::{NodeReport, Note, Severity};
