@@ -19,7 +19,7 @@ demo: ## Watch gpuvet at work on a throw-away Slurm cluster with simulated GPUs
 	@"$${CARGO_TARGET_DIR:-target}/debug/examples/demo"
 
 test: ## Run every test, on this machine's Slurm
-	@$(NEED) build slurm accounting metrics
+	@$(NEED) build slurm accounting metrics outages
 	$(CARGO) test --workspace
 
 test-releases: ## Run the Slurm tests on Debian 12, 13 and testing (needs root)

@@ -3,7 +3,7 @@
 #
 # Names the Debian or Ubuntu packages that this machine lacks. `check` then fails; `install`
 # installs them, through sudo unless run as root, and neither starts nor enables any daemon.
-# Groups: build, slurm, accounting, metrics, roots, lint.
+# Groups: build, slurm, accounting, metrics, outages, roots, lint.
 set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin
 [ $# -ge 2 ] || { sed -n '2,6s/^# \{0,1\}//p' "$0" >&2; exit 2; }
@@ -16,6 +16,7 @@ declare -A groups=(
     [slurm]="slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch munge:munged iproute2:ip procps:ps"
     [accounting]="slurmdbd:slurmdbd mariadb-server:mariadbd"
     [metrics]="prometheus:promtool"
+    [outages]="strace:strace faketime:faketime systemd:journalctl systemd-journal-remote"
     [roots]="debootstrap:debootstrap debian-archive-keyring"
     [lint]="shellcheck:shellcheck libslurm-dev libclang-dev"
 )

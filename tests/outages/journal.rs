@@ -1,0 +1,88 @@
+//! Kernel records that are gone from the ring, recovered by the real `journalctl` from a real journal file.
+
+use std::fmt::Write;
+use std::fs;
+use std::process::Command;
+
+use rig::{Job, Node, run};
+
+use crate::{UNCONTAINED_ERROR, assert_turns_jobs_away, used_node};
+
+/// Copies the node's ring into its journal, as if each record had come by `transport`.
+fn journal_the_ring(node: &Node, transport: &str) {
+    let read = |path| fs::read_to_string(node.root().join(path)).unwrap();
+    let boot = read("proc/sys/kernel/random/boot_id").replace(['-', '\n'], "");
+    let mut export = String::new();
+    for record in read("dev/kmsg").lines() {
+        let (header, message) = record.split_once(';').unwrap();
+        let stamp: u64 = header.split(',').nth(2).unwrap().parse().unwrap();
+        let wall = 1_790_000_000_000_000 + stamp;
+        writeln!(
+            export,
+            "__REALTIME_TIMESTAMP={wall}\n__MONOTONIC_TIMESTAMP={stamp}\n_BOOT_ID={boot}\n\
+             _SOURCE_MONOTONIC_TIMESTAMP={stamp}\n_TRANSPORT={transport}\n\
+             SYSLOG_FACILITY=0\nSYSLOG_IDENTIFIER=kernel\nMESSAGE={message}\n"
+        )
+        .unwrap();
+    }
+    node.write("var/log/journal/export", &export);
+
+    let dir = node.root().join("var/log/journal");
+    let mut import = Command::new("/lib/systemd/systemd-journal-remote");
+    import.arg("--output").arg(dir.join("system.journal"));
+    run(import.arg(dir.join("export"))).success();
+}
+
+/// Job 2 is running, and a GPU of its has logged a fault that no hook has seen.
+fn node_with_an_unseen_fault() -> Node {
+    let node = used_node();
+    node.prolog(&Job::new(2)).success();
+    node.later(60);
+    node.xid(1, UNCONTAINED_ERROR);
+    node.later(60);
+    node
+}
+
+#[test]
+fn a_fault_that_the_ring_has_lost_comes_from_the_journal() {
+    let node = node_with_an_unseen_fault();
+    journal_the_ring(&node, "kernel");
+    node.wrap_log(0);
+    assert_eq!(node.epilog(&Job::new(2).exit(1)).code, 1);
+    assert_eq!(node.ask(&["job", "2"])["cause"], "hardware");
+    assert_turns_jobs_away(&node, "Xid 95 GPU1");
+}
+
+#[test]
+fn a_line_that_a_user_put_in_the_journal_is_no_fault() {
+    let node = node_with_an_unseen_fault();
+    journal_the_ring(&node, "syslog");
+    node.wrap_log(0);
+    assert_eq!(node.epilog(&Job::new(2).exit(1)).code, 0);
+    assert_eq!(node.ask(&["job", "2"])["cause"], "unknown");
+}
+
+#[test]
+fn a_gap_counts_as_filled_only_when_every_record_is_found() {
+    for (lost_by_the_journal, cause) in [(0, "none"), (1, "unknown")] {
+        let node = used_node();
+        node.run_job(&Job::new(2).exit(1), || {
+            node.log("eth0: link down");
+            journal_the_ring(&node, "kernel");
+            node.wrap_log(lost_by_the_journal);
+        })
+        .success();
+        assert_eq!(node.ask(&["job", "2"])["cause"], cause);
+    }
+}
+
+#[test]
+fn a_fault_that_crashed_the_node_is_blamed_after_the_boot() {
+    let node = node_with_an_unseen_fault();
+    journal_the_ring(&node, "kernel");
+    node.boot();
+    node.prolog(&Job::new(3)).success();
+    let verdict = node.ask(&["job", "2"]);
+    assert_eq!(verdict["cause"], "hardware");
+    assert_eq!(verdict["root"]["code"], UNCONTAINED_ERROR);
+}
