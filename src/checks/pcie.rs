@@ -39,7 +39,9 @@ fn replays(gpu: &Gpu, node: &Node) -> Ruling {
     let added = now.saturating_sub(before);
     let minutes = (node.now.uptime.since(read_at).as_secs_f64() / 60.0).max(1.0);
     let lanes = f64::from(*gpu.condition.pcie_width.or_why_not()?);
-    let speed = (f64::from(*gpu.condition.pcie_generation.or_why_not()?) - 4.0).exp2();
+    let generation = *gpu.condition.pcie_generation.or_why_not()?;
+    // Each generation doubles the speed. A power function would make every hook load libm.
+    let speed = f64::from(2u32.saturating_pow(generation)) / 16.0;
     if added as f64 <= REPLAYS_AT_GENERATION_4 * speed * lanes * minutes {
         return Ok(Outcome::Good);
     }

@@ -61,12 +61,13 @@ pub struct Board {
 }
 
 /// NVML's number for a chip generation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Architecture(pub u32);
 
 impl Architecture {
     pub const AMPERE: Self = Self(7);
     pub const HOPPER: Self = Self(9);
+    pub const BLACKWELL: Self = Self(10);
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -41,7 +41,8 @@ impl Saved {
 }
 
 pub enum Found {
-    Nothing,
+    /// No file, or the very one that was read last time.
+    NothingNew,
     Current(Saved),
     /// After a rollback. Its holds are honoured as far as they can be read.
     Newer {
@@ -52,13 +53,15 @@ pub enum Found {
     Unreadable(io::Error),
 }
 
-pub fn read(dir: &Path) -> Found {
+/// Every hook reads twice, and usually finds the same bytes, which `last_read` saves it from parsing again.
+pub fn read(dir: &Path, last_read: &mut Vec<u8>) -> Found {
     #[derive(Deserialize)]
     struct Header {
         version: u32,
     }
 
     let bytes = match fs::read(dir.join(NAME)) {
+        Ok(bytes) if !bytes.is_empty() && bytes == *last_read => return Found::NothingNew,
         Ok(bytes) => bytes,
         Err(error)
             if matches!(
@@ -66,12 +69,15 @@ pub fn read(dir: &Path) -> Found {
                 io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
             ) =>
         {
-            return Found::Nothing;
+            return Found::NothingNew;
         }
         Err(error) => return Found::Unreadable(error),
     };
     let understood = match serde_json::from_slice::<Saved>(&bytes) {
-        Ok(saved) if saved.version <= VERSION => return Found::Current(saved),
+        Ok(saved) if saved.version <= VERSION => {
+            *last_read = bytes;
+            return Found::Current(saved);
+        }
         other => other.ok().map(|saved| Saved {
             version: VERSION,
             ..saved

@@ -23,6 +23,7 @@ pub struct Store {
     refuge: PathBuf,
     /// The latest that this process has read or decided, even if it could not be saved.
     latest: RefCell<Saved>,
+    last_read: RefCell<Vec<u8>>,
     troubles: RefCell<Vec<Trouble>>,
 }
 
@@ -49,6 +50,7 @@ impl Store {
             home: paths.state_dir.clone(),
             refuge: paths.run_dir(),
             latest: RefCell::default(),
+            last_read: RefCell::default(),
             troubles: RefCell::default(),
         };
         store.reload();
@@ -83,8 +85,8 @@ impl Store {
         };
         let mut is_replaceable = true;
         for dir in self.dirs() {
-            match file::read(dir) {
-                Found::Nothing => {}
+            match file::read(dir, &mut self.last_read.borrow_mut()) {
+                Found::NothingNew => {}
                 Found::Current(saved) => adopt(saved),
                 Found::Newer {
                     version,

@@ -132,9 +132,10 @@ impl Team<'_> {
         match &device {
             Ok(device) => {
                 let (id, board) = readings::identity(device, index);
+                let architecture = board.architecture;
                 report(device, Part::Identity(id, board));
                 report(device, Part::Memory(readings::memory(device)));
-                let nvlink = links::nvlink(device, self.depth);
+                let nvlink = links::nvlink(device, architecture, self.depth);
                 if self.depth == Depth::Survey {
                     report(
                         device,

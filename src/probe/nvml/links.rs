@@ -1,13 +1,13 @@
 //! Reads a GPU's NVLinks, its peers and its place in the fabric.
 
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use nvml_wrapper_sys::bindings as sys;
 
 use super::device::{Answer, Device, Field, Handle, Plain};
 use super::readings::pci_address;
 use crate::model::{
-    BitErrorRate, ByLink, Depth, Fabric, FabricState, FarEnd, LinkCounter, LinkIndex, LinkState,
-    Nvlink, NvmlCode, Peer, Reading,
+    Architecture, BitErrorRate, ByLink, Depth, Fabric, FabricState, FarEnd, LinkCounter, LinkIndex,
+    LinkState, Nvlink, NvmlCode, Peer, Reading,
 };
 
 // Field ids.
@@ -31,7 +31,7 @@ const COUNTERS_FROM_BLACKWELL: [(LinkCounter, u32); 2] = [
 const POSITIONS_THROUGH_BLACKWELL: LinkIndex = 18;
 const MOST_POSITIONS: LinkIndex = 36;
 
-pub fn nvlink(gpu: &Device, depth: Depth) -> Nvlink {
+pub fn nvlink(gpu: &Device, architecture: Option<Architecture>, depth: Depth) -> Nvlink {
     let [count, links_to_switches, c2c_count] =
         gpu.scalars([LINK_COUNT, LINKS_TO_SWITCHES, C2C_COUNT]);
     // The count may fall when a link dies, so it only picks between the two limits.
@@ -63,20 +63,17 @@ pub fn nvlink(gpu: &Device, depth: Depth) -> Nvlink {
             .collect();
     }
 
-    for (counter, field) in COUNTERS_THROUGH_HOPPER
-        .into_iter()
-        .chain(COUNTERS_FROM_BLACKWELL)
-    {
-        let counts = per_link(gpu, field, nvlink.working());
-        if !counts.is_empty() {
-            nvlink.counters.insert(counter, counts);
-        }
+    // A chip that we do not know gets both sets of questions.
+    if architecture.is_none_or(|chip| chip != Architecture::BLACKWELL) {
+        read_counters(gpu, COUNTERS_THROUGH_HOPPER, &mut nvlink);
     }
-    let rates = per_link(gpu, BIT_ERROR_RATE, nvlink.working());
-    nvlink.bit_error_rates = rates
-        .into_iter()
-        .map(|(link, rate)| (link, BitErrorRate(rate)))
-        .collect();
+    if architecture.is_none_or(|chip| chip > Architecture::HOPPER) {
+        read_counters(gpu, COUNTERS_FROM_BLACKWELL, &mut nvlink);
+        nvlink.bit_error_rates = per_link(gpu, BIT_ERROR_RATE, nvlink.working())
+            .into_iter()
+            .map(|(link, rate)| (link, BitErrorRate(rate)))
+            .collect();
+    }
 
     let c2c_links = (0..MOST_POSITIONS).take(c2c_count.unwrap_or(0) as usize);
     nvlink.c2c = per_link(gpu, C2C_STATUS, c2c_links)
@@ -96,20 +93,38 @@ fn state(gpu: &Device, link: LinkIndex) -> Option<LinkState> {
     }
 }
 
-/// One field for several links in one call, leaving out the links that do not answer.
+fn read_counters<const N: usize>(
+    gpu: &Device,
+    counters: [(LinkCounter, u32); N],
+    nvlink: &mut Nvlink,
+) {
+    let counts = fields_per_link(gpu, counters.map(|(_, field)| field), nvlink.working());
+    let named = counters.map(|(counter, _)| counter).into_iter().zip(counts);
+    nvlink
+        .counters
+        .extend(named.filter(|(_, counts)| !counts.is_empty()));
+}
+
 fn per_link(gpu: &Device, field: u32, links: impl Iterator<Item = LinkIndex>) -> ByLink<u64> {
-    let links: Vec<LinkIndex> = links.collect();
-    let answers = gpu.fields(
-        &links
-            .iter()
-            .map(|link| Field(field, (*link).into()))
-            .collect_vec(),
-    );
-    links
-        .into_iter()
-        .zip(answers)
-        .filter_map(|(link, answer)| Some((link, answer.ok()?)))
-        .collect()
+    let [values] = fields_per_link(gpu, [field], links);
+    values
+}
+
+/// Several fields for several links in one call, leaving out the links that do not answer.
+fn fields_per_link<const N: usize>(
+    gpu: &Device,
+    fields: [u32; N],
+    links: impl Iterator<Item = LinkIndex>,
+) -> [ByLink<u64>; N] {
+    let links = links.collect_vec();
+    let questions = iproduct!(fields, &links).map(|(field, link)| Field(field, (*link).into()));
+    let mut answers = gpu.fields(&questions.collect_vec()).into_iter();
+    fields.map(|_| {
+        let answered = links.iter().zip(&mut answers);
+        answered
+            .filter_map(|(link, answer)| Some((*link, answer.ok()?)))
+            .collect()
+    })
 }
 
 pub fn speeds(gpu: &Device, nvlink: &Nvlink) -> ByLink<u64> {

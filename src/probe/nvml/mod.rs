@@ -116,6 +116,8 @@ impl Request<'_> {
             .args(child::arguments(&self.config.paths, self.depth))
             // Some variables switch NVML to a view in which most calls are unsupported.
             .env_clear()
+            // glibc would map a heap for each GPU's thread, which costs more than they all allocate.
+            .env("MALLOC_ARENA_MAX", "1")
             .stdin(Stdio::null())
             .stdout(file.try_clone()?)
             .stderr(Stdio::null())
