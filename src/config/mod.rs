@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::model::{Check, Class, Expect, Hostlist, Mode, Policy, RepairMethod};
 
-pub use load::ConfigError;
+pub use load::{ConfigError, DEFAULT_PATH};
 pub use options::NodeOptions;
 pub use values::{Budget, CommandLine};
 

@@ -4,5 +4,6 @@ pub mod host;
 mod journal;
 mod kmsg;
 pub mod nvml;
+pub mod ring;
 
 pub use kmsg::LogReader;

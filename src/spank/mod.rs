@@ -22,6 +22,8 @@ mod step;
 
 use std::panic::{self, UnwindSafe};
 
+pub use settings::Settings;
+
 /// Runs the body of an entry point. A panic that reached Slurm would abort its process.
 fn guard<T>(body: impl FnOnce() -> T + UnwindSafe) -> Option<T> {
     panic::catch_unwind(body).ok()

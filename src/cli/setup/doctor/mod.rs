@@ -1,0 +1,148 @@
+//! `gpuvet doctor`: whether this node is really protected.
+//!
+//! Each topic has a file. Its `observe` gathers facts, and its `judge` is a pure function of them.
+//! Only the test job changes anything.
+
+mod accounting;
+mod configuration;
+mod controller;
+mod driver;
+mod gres;
+mod hooks;
+mod installation;
+mod kernel_log;
+mod mode;
+mod plugin;
+mod prolog_flags;
+mod report;
+mod state_dir;
+mod test;
+mod test_job;
+
+use anyhow::bail;
+use jiff::Timestamp;
+
+use crate::act::{LocalNode, Scrutiny};
+use crate::cli::{Common, Exit, Outcome};
+use crate::model::{Hardware, Observation};
+use controller::{LiveConfig, NodeRecord};
+use installation::Installation;
+use report::Report;
+use test::{Status, Test, Topic};
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// Also run a short job on this node, to prove that slurmd runs the hooks
+    #[arg(long)]
+    test_job: bool,
+    /// More options for the test job's srun, such as --account=ops
+    #[arg(last = true, value_name = "SRUN_OPTION", requires = "test_job")]
+    srun_options: Vec<String>,
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
+    let name = common.options.node();
+    let installation = Installation::find(&common.options);
+    let loaded = common.options.load();
+    let mut tests = vec![configuration::judge(
+        &installation.config,
+        configuration::observe(&installation.config, &loaded),
+    )];
+
+    // Without a configuration there is no telling which files and commands to test.
+    let mut has_gpus = true;
+    if let Ok(config) = loaded {
+        let node = LocalNode::open(name.clone(), config);
+        let observation = node.observe(node.unless_repairing(Scrutiny::Survey))?;
+        has_gpus = observation.is_some();
+        if let Some(observation) = &observation {
+            tests.extend(test_node(&node, observation, &installation)?);
+        }
+        let gpus = observation.map_or(Some(Hardware::default()), |seen| seen.hardware);
+        let test_job = Some(&*arguments.srun_options).filter(|_| arguments.test_job);
+        tests.extend(test_slurm(&node, gpus.as_ref(), &installation, test_job));
+    }
+
+    let has_failed = tests.iter().any(|test| test.status == Status::Fail);
+    common.output.show(&Report::new(&name, has_gpus, tests))?;
+    Ok(if has_failed {
+        Exit::Fault
+    } else {
+        Exit::Success
+    })
+}
+
+/// What a hook needs of the machine itself.
+fn test_node(
+    node: &LocalNode,
+    observation: &Observation,
+    installation: &Installation,
+) -> anyhow::Result<Vec<Test>> {
+    let state_dir = state_dir::observe(node);
+    let is_shut_out = state_dir.write_error.is_some() || observation.log.unreadable.is_some();
+    if is_shut_out && !rustix::process::geteuid().is_root() {
+        bail!("this user cannot reach the kernel log or the state, as the hooks do; run as root");
+    }
+
+    let (file, policy) = (&installation.config, node.config.policy());
+    let mut tests = mode::judge(&policy, node.state().pause, Timestamp::now(), file);
+    tests.push(state_dir::judge(&state_dir, &node.name, file));
+    tests.extend(kernel_log::judge(&kernel_log::observe(
+        &node.config.paths,
+        observation,
+    )));
+    tests.extend(driver::judge(observation.hardware.as_ref(), file));
+    Ok(tests)
+}
+
+/// `hardware` is `None` while a repair keeps us from looking.
+fn test_slurm(
+    node: &LocalNode,
+    hardware: Option<&Hardware>,
+    installation: &Installation,
+    test_job: Option<&[String]>,
+) -> Vec<Test> {
+    let live = match LiveConfig::ask(&node.slurm) {
+        Ok(live) => live,
+        Err(error) => return vec![controller::judge_silence(&error, &installation.config)],
+    };
+    let record = NodeRecord::ask(&node.slurm, &node.name);
+    let expects_gpus = hardware.is_none_or(|hardware| hardware != &Hardware::default());
+    let mut tests = vec![controller::judge(&live, &record, &node.name, expects_gpus)];
+
+    let plugin = plugin::observe(&node.slurm, &live);
+    tests.push(plugin::judge(&plugin, live.release(), installation));
+    let Ok(record) = record else {
+        // A login node runs no hooks.
+        return tests;
+    };
+
+    let mut programs = hooks::observe(&live, &node.config.paths);
+    tests.extend(prolog_flags::judge(&live, &node.config.timeouts));
+    if let Some(hardware) = hardware {
+        let layout = gres::observe(&live, &node.name);
+        tests.extend(gres::judge(&record, &layout, hardware, &node.name));
+    }
+    tests.push(accounting::judge(
+        &accounting::observe(node, &live),
+        &installation.config,
+    ));
+
+    match test_job {
+        Some(options) if expects_gpus => {
+            let trial = test_job::run(node, &record, plugin.is_loaded, options);
+            programs.seen_running = trial.hooks_that_ran();
+            tests.push(test_job::judge(&trial, &node.name));
+        }
+        Some(_) => tests.push(Test::skip(
+            Topic::TestJob,
+            "the hooks leave no trace on a node without GPUs",
+        )),
+        None => tests.push(Test::skip(
+            Topic::TestJob,
+            "add --test-job to prove that slurmd runs the hooks",
+        )),
+    }
+    tests.extend(hooks::judge(&programs, &live, installation));
+    tests
+}
