@@ -1,0 +1,64 @@
+//! An `scontrol` and an `sinfo` that remember one node's drain in a file.
+
+use std::fs;
+use std::path::PathBuf;
+
+use rig::{Node, write_file};
+
+pub struct Controller {
+    dir: PathBuf,
+}
+
+impl Controller {
+    pub fn start(node: &Node) -> Self {
+        let dir = node.dir().join("controller");
+        write_file(dir.join("boot"), "1");
+        write_file(dir.join("others"), "");
+        let scontrol = r#"
+            case "$*" in
+                "show config") echo "BOOT_TIME = $(cat boot)" ;;
+                "show node"*)
+                    if [ -e reason ]
+                    then printf 'State=IDLE+DRAIN\nReason=%s [root@0]\n' "$(cat reason)"
+                    else echo State=IDLE
+                    fi
+                    if [ -e doomed ]; then rm doomed reason; echo 2 >boot; fi ;;
+                update*state=drain*) printf %s "${4#reason=}" >reason ;;
+                update*state=resume) rm reason ;;
+                *) exit 1 ;;
+            esac"#;
+        node.stub("scontrol", &format!("cd {dir:?}{scontrol}"));
+        node.stub("sinfo", &format!("cat {dir:?}/others"));
+        node.stub("squeue", "true");
+        Self { dir }
+    }
+
+    /// `None` while the node is in service.
+    pub fn reason(&self) -> Option<String> {
+        fs::read_to_string(self.dir.join("reason")).ok()
+    }
+
+    pub fn drain(&self, reason: &str) {
+        write_file(self.dir.join("reason"), reason);
+    }
+
+    pub fn resume(&self) {
+        fs::remove_file(self.dir.join("reason")).expect("the node is drained");
+    }
+
+    /// It shows the drain once more, and then restarts without it.
+    pub fn crash_after_the_next_answer(&self) {
+        write_file(self.dir.join("doomed"), "");
+    }
+
+    /// The rest of the cluster: this many nodes that were drained for a hang `minutes` ago.
+    pub fn others_hung(&self, count: usize, minutes: i64) {
+        let since = jiff::Timestamp::now().as_second() - 60 * minutes;
+        let reason = "gpuvet: driver hangs, needs reboot, inferred";
+        let row = |number| format!("other{number}|drained|gpu:8|{since}|{reason}\n");
+        write_file(
+            self.dir.join("others"),
+            String::from_iter((0..count).map(row)),
+        );
+    }
+}

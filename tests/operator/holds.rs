@@ -1,0 +1,133 @@
+//! What ends a hold, and what does not.
+
+use std::fs;
+use std::process::Stdio;
+use std::thread::sleep;
+use std::time::Instant;
+
+use rig::{Hook, Job, write_file};
+
+use crate::controller::Controller;
+use crate::{admits, assert_says, node, suffer};
+
+#[test]
+fn a_reboot_ends_a_hold_unless_it_is_for_service() {
+    for (xid, is_ended) in [(119, true), (79, true), (64, false)] {
+        let node = node();
+        suffer(&node, 0, xid);
+        assert!(!admits(&node));
+        node.boot();
+        assert_eq!(node.ask(&["check"]).code == 0, is_ended, "Xid {xid}");
+        assert_eq!(admits(&node), is_ended, "Xid {xid}");
+    }
+}
+
+#[test]
+fn another_gpu_in_that_slot_ends_a_hold_for_service() {
+    let node = node();
+    suffer(&node, 2, 64);
+    for (gpu, is_ended) in [(5, false), (2, true)] {
+        let uuid = format!("GPU-0000000{gpu}-aaaa-bbbb-cccc-000000000000");
+        node.edit(|scenario| scenario.gpus[gpu].uuid = uuid);
+        node.boot();
+        assert_eq!(admits(&node), is_ended, "GPU{gpu} replaced");
+    }
+}
+
+#[test]
+fn not_checked_is_not_repaired() {
+    let node = node();
+    node.edit(|scenario| scenario.gpus[0].remaps().failed = true);
+    assert!(!admits(&node));
+    node.edit(|scenario| scenario.gpus[0].memory.remaps = None);
+    assert!(!admits(&node));
+    node.heal();
+    assert!(admits(&node));
+}
+
+#[test]
+fn a_flapping_link_needs_a_person() {
+    let node = node();
+    for is_forgiven in [true, true, false] {
+        node.links_down(0, [0]);
+        assert!(!admits(&node));
+        node.heal();
+        node.later(600);
+        assert_eq!(admits(&node), is_forgiven);
+    }
+    let check = node.ask(&["check"]);
+    assert_eq!(check["remedy"], "service");
+    assert_says(check.text("/reason"), "third time in a day");
+}
+
+#[test]
+fn a_hold_behind_a_foreign_reason_outlasts_that_reasons_resume() {
+    let node = node();
+    let controller = Controller::start(&node);
+    controller.drain("fan swap");
+    suffer(&node, 3, 119);
+    assert_eq!(controller.reason().unwrap(), "fan swap");
+
+    controller.resume();
+    assert!(!admits(&node));
+    assert_says(&controller.reason().unwrap(), "gpuvet: Xid 119 GPU3");
+
+    controller.resume();
+    assert!(admits(&node));
+}
+
+#[test]
+fn a_restart_just_after_an_answer_does_not_pass_for_a_resume() {
+    let node = node();
+    let controller = Controller::start(&node);
+    suffer(&node, 3, 119);
+    controller.crash_after_the_next_answer();
+    node.healthcheck().success();
+    assert!(!admits(&node));
+    assert_says(&controller.reason().unwrap(), "gpuvet: Xid 119 GPU3");
+}
+
+#[test]
+fn an_epilog_killed_at_any_moment_loses_no_fault() {
+    const MOMENTS: u32 = 12;
+    let node = node();
+    for moment in 0..MOMENTS {
+        let (job, start) = (Job::new(moment + 1), Instant::now());
+        node.prolog(&job).success();
+        let one_hook = start.elapsed();
+        node.xid(0, 119);
+
+        let mut epilog = node.hook(Hook::Epilog, &job);
+        let mut epilog = epilog.stderr(Stdio::null()).spawn().unwrap();
+        sleep(one_hook * 3 / 2 * moment / MOMENTS);
+        epilog.kill().unwrap();
+        epilog.wait().unwrap();
+
+        assert!(!admits(&node), "killed at moment {moment}");
+        node.run(&["clear"]).success();
+        node.later(60);
+    }
+}
+
+#[test]
+fn damaged_state_neither_drains_nor_blinds() {
+    let node = node();
+    node.run_job(&Job::new(1), || {}).success();
+    for file in fs::read_dir(node.state_dir()).unwrap() {
+        let file = fs::File::options().write(true).open(file.unwrap().path());
+        file.unwrap().set_len(17).unwrap();
+    }
+    assert!(admits(&node));
+    node.xid(0, 79);
+    assert!(!admits(&node));
+}
+
+#[test]
+fn a_hold_is_kept_even_where_the_state_directory_cannot_be_made() {
+    let node = node();
+    fs::remove_dir_all(node.state_dir()).unwrap();
+    write_file(node.state_dir(), "a file is in the way");
+    assert!(admits(&node));
+    suffer(&node, 0, 119);
+    assert!(!admits(&node));
+}

@@ -1,0 +1,102 @@
+use rig::{Board, Node};
+
+use crate::controller::Controller;
+use crate::{assert_says, node, suffer};
+
+fn status(node: &Node) -> String {
+    node.run(&["status"]).success()
+}
+
+#[test]
+fn a_healthy_node_is_one_line_with_no_probe_and_no_call_to_slurm() {
+    let node = Node::new(Board::H100);
+    assert_eq!(status(&node), "n1: no holds (no hook has run here yet)");
+    assert!(!node.state_dir().exists());
+
+    node.prolog(&rig::Job::new(7)).success();
+    let probes = node.probes();
+    assert_says(&status(&node), "1 job running)");
+    assert_eq!(status(&node).lines().count(), 1);
+    assert_eq!((node.probes(), node.slurm_calls().len()), (probes, 0));
+}
+
+#[test]
+fn it_says_what_holds_the_node_since_when_and_what_to_run() {
+    let node = node();
+    let controller = Controller::start(&node);
+    let before = jiff::Timestamp::now();
+    suffer(&node, 3, 79);
+
+    let answer = node.ask(&["status"]);
+    assert_eq!(answer["held"], true);
+    assert_eq!(answer["holds"][0]["remedy"], "reboot");
+    assert_eq!(answer.text("/holds/0/gpu/uuid"), node.uuid(3));
+    assert!(
+        answer
+            .text("/holds/0/since")
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+            >= before
+    );
+    assert_eq!(answer["slurm"]["standing"], "our-drain");
+    assert_eq!(answer.text("/reason"), controller.reason().unwrap());
+
+    let text = status(&node);
+    assert_says(&text, "Slurm: drained: gpuvet: Xid 79 GPU3");
+    assert_says(&text, "Next:  nothing, until a person acts");
+    assert_says(&text, "Run:   gpuvet repair, which reboots it");
+    node.configure("repair.allow = 'reboot'");
+    assert_says(&status(&node), "the health check starts a reboot");
+}
+
+#[test]
+fn holds_behind_a_foreign_reason_show_and_its_escapes_do_not() {
+    let node = node();
+    let controller = Controller::start(&node);
+    controller.drain("fan swap \x1b[2J");
+    suffer(&node, 3, 64);
+    node.links_down(1, [4]);
+    node.healthcheck().success();
+
+    let text = status(&node);
+    for words in ["Xid 64", "link 4 down", "somebody else's reason: fan swap"] {
+        assert_says(&text, words);
+    }
+    assert_says(&text, "if the node is resumed, these holds drain it again");
+    assert!(!node.ask(&["status"]).text("/slurm/reason").contains('\x1b'));
+
+    controller.resume();
+    assert_says(&status(&node), "the next hook drains the node");
+}
+
+#[test]
+fn with_the_controller_down_the_holds_still_show() {
+    let node = node();
+    suffer(&node, 0, 119);
+    let answer = node.ask(&["status"]);
+    assert_eq!(answer["held"], true);
+    assert_says(answer.text("/slurm_error"), "scontrol failed");
+}
+
+#[test]
+fn an_administrators_resume_shows_before_any_hook_has_run() {
+    let node = node();
+    let controller = Controller::start(&node);
+    suffer(&node, 0, 119);
+    controller.resume();
+    assert_eq!(node.ask(&["status"])["held"], false);
+}
+
+#[test]
+fn a_healed_node_that_will_not_resume_by_itself_says_how() {
+    let node = node().with_config("repair.resume = false");
+    let controller = Controller::start(&node);
+    suffer(&node, 0, 119);
+    node.boot();
+    node.healthcheck().success();
+
+    assert!(controller.reason().is_some());
+    let text = status(&node);
+    assert_says(&text, "nothing, as repair.resume is off");
+    assert_says(&text, "Run:   scontrol update nodename=n1 state=resume");
+}
