@@ -1,5 +1,6 @@
 //! What the views show, worked out from snapshots. Pure: `cli::views` reads and prints.
 
+pub mod explain;
 pub mod fabric;
 pub mod links;
 mod survey;

@@ -4,7 +4,7 @@ mod accounting;
 mod charts;
 mod cluster;
 mod figures;
-mod files;
+pub(super) mod files;
 mod html;
 mod logs;
 mod numbers;

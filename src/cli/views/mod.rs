@@ -1,8 +1,10 @@
 //! Commands that show and explain, from this node or from snapshots.
 
+mod explain;
 mod fabric;
 mod layout;
 mod links;
+mod paragraphs;
 mod source;
 mod topo;
 
@@ -17,6 +19,8 @@ pub enum Command {
     Topo(Source),
     /// Show each GPU's place in the NVLink fabric, and which nodes are outside it
     Fabric(Source),
+    /// Say what an Xid or an error message means, whose fault it is, and what to try
+    Explain(explain::Arguments),
 }
 
 impl Command {
@@ -25,6 +29,7 @@ impl Command {
             Self::Links(source) => links::run(&source, common),
             Self::Topo(source) => topo::run(&source, common),
             Self::Fabric(source) => fabric::run(&source, common),
+            Self::Explain(arguments) => explain::run(&arguments, common),
         }
     }
 }
