@@ -41,11 +41,15 @@ impl Output {
 }
 
 pub fn print_json(answer: &impl Serialize) -> io::Result<()> {
+    ignoring_a_closed_pipe(io::stdout().write_all(to_json(answer)?.as_bytes()))
+}
+
+pub fn to_json(answer: &impl Serialize) -> serde_json::Result<String> {
     let json = serde_json::to_string_pretty(&Versioned {
         schema: SCHEMA,
         answer,
     })?;
-    ignoring_a_closed_pipe(writeln!(io::stdout(), "{json}"))
+    Ok(json + "\n")
 }
 
 /// `gpuvet history | head` is no error.

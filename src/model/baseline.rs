@@ -12,6 +12,8 @@ pub struct KnownGpu {
     pub id: GpuId,
     pub board: Board,
     pub serial: Option<String>,
+    pub part_number: Option<String>,
+    pub vbios: Option<String>,
     pub module: Option<u32>,
     /// Whether a probe can see a pending remap or page retirement for itself.
     pub reports_pending_remaps: bool,

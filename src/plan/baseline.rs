@@ -68,6 +68,8 @@ fn learn(known: &mut KnownGpu, gpu: &Gpu, now: &Moment) {
         .max(gpu.condition.pcie_generation.value().copied());
     if let Some(inventory) = &gpu.inventory {
         refresh(&mut known.serial, inventory.serial.as_ref());
+        refresh(&mut known.part_number, inventory.part_number.as_ref());
+        refresh(&mut known.vbios, inventory.vbios.as_ref());
         refresh(&mut known.module, inventory.module.as_ref());
     }
     for link in gpu.nvlink.working() {

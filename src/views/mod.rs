@@ -4,6 +4,7 @@ pub mod explain;
 pub mod fabric;
 pub mod links;
 mod survey;
+pub mod ticket;
 pub mod topo;
 
 pub use survey::{NodeReport, Note, Severity};

@@ -1,11 +1,13 @@
 //! Commands that show and explain, from this node or from snapshots.
 
+mod bundle;
 mod explain;
 mod fabric;
 mod layout;
 mod links;
 mod paragraphs;
 mod source;
+mod summary;
 mod topo;
 
 use super::{Common, Outcome};
@@ -21,6 +23,8 @@ pub enum Command {
     Fabric(Source),
     /// Say what an Xid or an error message means, whose fault it is, and what to try
     Explain(explain::Arguments),
+    /// Pack this node's evidence for a vendor's ticket, without user or job names
+    Bundle(bundle::Arguments),
 }
 
 impl Command {
@@ -30,6 +34,7 @@ impl Command {
             Self::Topo(source) => topo::run(&source, common),
             Self::Fabric(source) => fabric::run(&source, common),
             Self::Explain(arguments) => explain::run(&arguments, common),
+            Self::Bundle(arguments) => bundle::run(&arguments, common),
         }
     }
 }
