@@ -41,6 +41,8 @@ pub enum Obstacle {
     NotAllowed(RepairMethod),
     #[error("more than drain.budget nodes are out, so the cause may be common")]
     TooManyOut,
+    #[error("Slurm refused the reboot, as it does when slurm.conf has no RebootProgram: {0}")]
+    RebootRefused(SlurmError),
     #[error(transparent)]
     Slurm(#[from] SlurmError),
     #[error(transparent)]
@@ -76,14 +78,20 @@ impl LocalNode {
             Standing::ForeignDrain if is_automatic => return Err(Obstacle::ForeignDrain),
             Standing::OurDrain | Standing::ForeignDrain => {}
         }
-        let jobs = self.slurm.jobs_on(&self.name)?;
-        if !jobs.is_empty() {
-            return Err(Obstacle::Jobs(jobs.join(", ")));
-        }
+        self.ensure_no_jobs()?;
         if is_automatic && budget::too_many_out(&self.cluster()?, self.config.drain.budget) {
             return Err(Obstacle::TooManyOut);
         }
         Ok(())
+    }
+
+    pub fn ensure_no_jobs(&self) -> Result<(), Obstacle> {
+        let jobs = self.slurm.jobs_on(&self.name)?;
+        if jobs.is_empty() {
+            Ok(())
+        } else {
+            Err(Obstacle::Jobs(jobs.join(", ")))
+        }
     }
 
     /// Goes as far as it can now. After a reboot, the health check takes the repair up again.
@@ -172,12 +180,14 @@ impl Repair<'_> {
     fn reboot(&self) -> Result<(), Obstacle> {
         self.begin(RepairMethod::Reboot)?;
         (self.say)("asking Slurm to reboot the node");
-        let asked = self.node.slurm.reboot(&self.node.name);
-        if asked.as_ref().is_err_and(|error| error.refusal().is_some()) {
-            // Without a RebootProgram, for example. A person's reboot must still end the hold.
-            self.node.update(|state, _| repair::abandon(state));
+        match self.node.slurm.reboot(&self.node.name) {
+            Err(error) if error.refusal().is_some() => {
+                // A person's reboot must still end the hold.
+                self.node.update(|state, _| repair::abandon(state));
+                Err(Obstacle::RebootRefused(error))
+            }
+            other => Ok(other?),
         }
-        Ok(asked?)
     }
 
     /// Returns whether the repair was settled, one way or the other.

@@ -124,9 +124,13 @@ fn rehearse(node: &LocalNode) -> anyhow::Result<Report> {
                     .resume
                     .then(|| "resume the node, if the drain is gpuvet's own".into()),
             );
-            match node.clearance(method, Initiative::ByHand) {
+            let clearance = match node.clearance(method, Initiative::ByHand) {
                 // A real repair would drain it first.
-                Ok(()) | Err(Obstacle::InService) => "dry run, nothing changed".into(),
+                Err(Obstacle::InService) => node.ensure_no_jobs(),
+                other => other,
+            };
+            match clearance {
+                Ok(()) => "dry run, nothing changed".into(),
                 Err(obstacle) => {
                     format!("dry run, nothing changed; it could not start now: {obstacle}")
                 }
