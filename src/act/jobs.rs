@@ -11,9 +11,18 @@ use crate::plan::{Job, reason};
 use crate::slurm::SlurmError;
 use crate::slurm::jobs::QueuedJob;
 
+/// What the prolog found when it went to turn a job away.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Arrival {
+    /// It would start, for all that is known.
+    Imminent,
+    /// It was cancelled, or has ended elsewhere.
+    CalledOff,
+}
+
 impl LocalNode {
     /// Sends a job elsewhere. A bare exit 1 would leave a batch job held until somebody releases it.
-    pub fn reject(&self, job: JobId) {
+    pub fn reject(&self, job: JobId) -> Arrival {
         let fault = reason::leading(&self.state().holds)
             .map(|hold| hold.symptom.headline())
             .unwrap_or_default();
@@ -35,10 +44,10 @@ impl LocalNode {
         let Some(Some(queued)) =
             self.or_complain("look the job up", self.slurm.queued_job(&job.to_string()))
         else {
-            return;
+            return Arrival::Imminent;
         };
         if !requeue::after_rejection(&queued.state) {
-            return;
+            return Arrival::CalledOff;
         }
         self.or_complain(
             "tell the job",
@@ -50,6 +59,7 @@ impl LocalNode {
             Err(error) if error.refusal().is_some() => note(true),
             other => drop(self.or_complain("requeue the job", other)),
         }
+        Arrival::Imminent
     }
 
     /// Honours `--gpuvet-requeue`. Returns the job if it was requeued.

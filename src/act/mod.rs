@@ -25,6 +25,7 @@ use syslog::Syslog;
 
 pub use comment::Retries;
 pub use enforce::Role;
+pub use jobs::Arrival;
 pub use look::Scrutiny;
 
 /// The node that this program runs on, and the means to act on it.

@@ -4,7 +4,7 @@
 //! an exit 1 alone leaves the job held and the node under the reason "Prolog error".
 
 use super::{conclude, is_enforcing};
-use crate::act::{LocalNode, Retries, Role, Scrutiny};
+use crate::act::{Arrival, LocalNode, Retries, Role, Scrutiny};
 use crate::model::JobScript;
 use crate::plan::{Job, Trigger};
 
@@ -25,11 +25,14 @@ pub fn run(node: &LocalNode, trigger: &Trigger) -> bool {
 pub fn decide(node: &LocalNode, job: Option<&Job>) -> bool {
     let view = node.enforce(Role::JobHook);
     let is_held = node.state().blocks_jobs();
-    if let Some(job) = job.filter(|_| is_held) {
-        node.reject(job.id);
-    }
+    let arrival = job.filter(|_| is_held).map(|job| node.reject(job.id));
     // This look may have amended the verdict of the job before.
     node.write_comments(Retries::Skip);
+    // Slurm answers an exit 1 by requeueing the job, even one that its owner has just cancelled.
+    let is_drained = view.as_ref().is_some_and(|view| view.outage.is_some());
+    if is_drained && arrival == Some(Arrival::CalledOff) {
+        return true;
+    }
     // The hold may have ended meanwhile, but this job has already been sent away.
     conclude(node, JobScript::Prolog, view.as_ref()) && !is_held
 }
