@@ -8,6 +8,7 @@ use crate::model::JobId;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueuedJob {
+    number: String,
     /// `14_3` for an array task. One task shares its number with the whole array, and an order given to
     /// that number would restart every sibling.
     name: String,
@@ -17,6 +18,22 @@ pub struct QueuedJob {
 }
 
 impl QueuedJob {
+    fn parse(row: &str) -> Option<Self> {
+        let [number, name, state, nodes, reason] =
+            row.splitn(5, '|').map(str::to_owned).collect_array()?;
+        Some(Self {
+            number,
+            name,
+            state,
+            nodes,
+            reason,
+        })
+    }
+
+    fn is(&self, job: &str) -> bool {
+        self.number == job || self.name == job
+    }
+
     /// The components of a heterogeneous job, `14+1`, can only be requeued together, through their leader.
     fn target(&self) -> &str {
         self.name.split('+').next().unwrap_or(&self.name)
@@ -26,17 +43,20 @@ impl QueuedJob {
 impl Slurm {
     /// `job` is a number, `14_3` or `14+1`.
     pub fn queued_job(&self, job: &str) -> Result<Option<QueuedJob>, SlurmError> {
+        Ok(self.relatives(job)?.into_iter().find(|each| each.is(job)))
+    }
+
+    /// The job and, if it leads a heterogeneous one, its other components.
+    pub fn queued_components(&self, job: &str) -> Result<Vec<QueuedJob>, SlurmError> {
+        let mut relatives = self.relatives(job)?;
+        relatives.retain(|each| each.is(job) || each.target() == job);
+        Ok(relatives)
+    }
+
+    /// An array's own number brings all its tasks, and a leader's all its components.
+    fn relatives(&self, job: &str) -> Result<Vec<QueuedJob>, SlurmError> {
         let rows = self.squeue(&["--states=all", "--jobs", job, "--format=%A|%i|%T|%N|%r"])?;
-        Ok(rows.lines().find_map(|row| {
-            let [number, name, state, nodes, reason] =
-                row.splitn(5, '|').map(str::to_owned).collect_array()?;
-            (number == job || name == job).then_some(QueuedJob {
-                name,
-                state,
-                nodes,
-                reason,
-            })
-        }))
+        Ok(rows.lines().filter_map(QueuedJob::parse).collect())
     }
 
     /// Suspended and completing jobs included: `sinfo` calls a node with a suspended job "drained".

@@ -1,19 +1,15 @@
 //! `gpuvet job`: whose fault it was, from this node's history or else from accounting.
 
+mod bad_nodes;
 mod report;
 mod sources;
 
-use std::collections::BTreeSet;
-use std::fmt;
-
-use anyhow::{Context, bail};
-use serde::Serialize;
+use anyhow::Context;
 
 use super::{Common, Exit, Outcome};
 use crate::act::LocalNode;
-use crate::model::{Hostlist, fold_hostnames};
-use crate::plan::reason;
-use report::{Report, RunReport};
+use bad_nodes::BadNodes;
+use report::{Report, Source};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -50,58 +46,13 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
         return Ok(Exit::Success);
     }
     let report = if local.is_empty() {
-        let runs = sources::in_accounting(&node, job);
-        Report::new(job, report::Source::Accounting, runs.with_context(|| format!("no record of job {job} can be read on this node, and accounting cannot be asked"))?)
+        let runs = sources::in_accounting(&node, job).with_context(|| {
+            format!("this node has no readable record of job {job}, and accounting cannot be asked")
+        })?;
+        Report::new(job, Source::Accounting, runs)
     } else {
-        Report::new(job, report::Source::Node, local)
+        Report::new(job, Source::Node, local)
     };
     common.output.show(&report)?;
     Ok(Exit::Success)
-}
-
-#[derive(Serialize)]
-struct BadNodes {
-    bad_nodes: BTreeSet<String>,
-    hostlist: String,
-}
-
-impl BadNodes {
-    fn of(node: &LocalNode, job: &str, local: Vec<RunReport>) -> anyhow::Result<Self> {
-        let (accounted, drained) = (sources::in_accounting(node, job), drained_under(node, job));
-        if let (true, Err(_), Err(error)) = (local.is_empty(), &accounted, &drained) {
-            bail!("cannot ask Slurm about job {job}: {error}");
-        }
-        let runs = local.into_iter().chain(accounted.unwrap_or_default());
-        let bad_nodes: BTreeSet<String> = runs
-            .flat_map(|run| run.bad_nodes)
-            .chain(drained.unwrap_or_default())
-            .collect();
-        Ok(Self {
-            hostlist: fold_hostnames(bad_nodes.iter().map(String::as_str)),
-            bad_nodes,
-        })
-    }
-}
-
-/// While a job runs it has no comment yet, but its faulty nodes are already draining.
-fn drained_under(node: &LocalNode, job: &str) -> anyhow::Result<Vec<String>> {
-    let Some(queued) = node.slurm.queued_job(job)? else {
-        return Ok(Vec::new());
-    };
-    let allocated: Hostlist = queued.nodes.parse()?;
-    let mut cluster = node.slurm.cluster()?;
-    cluster.retain(|name, node| {
-        allocated.contains(name)
-            && node
-                .outage
-                .as_ref()
-                .is_some_and(|outage| outage.reason.starts_with(reason::PREFIX))
-    });
-    Ok(cluster.into_keys().collect())
-}
-
-impl fmt::Display for BadNodes {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "{}", self.hostlist)
-    }
 }

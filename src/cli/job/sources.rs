@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use super::report::{Root, RunReport};
 use crate::act::LocalNode;
 use crate::attribution;
-use crate::attribution::comment::{self, Entry};
+use crate::attribution::comment::{self, Entry, Fault};
 use crate::cli::history;
-use crate::model::{Allocation, Cause, Record, Run, printable};
+use crate::model::{Allocation, Cause, Hostlist, Record, Run, printable};
 use crate::slurm::SlurmError;
 use crate::slurm::accounting::AccountedRun;
 
@@ -93,12 +93,25 @@ pub fn in_accounting(node: &LocalNode, job: &str) -> Result<Vec<RunReport>, Slur
     Ok(runs.iter().map(from_accounting).collect())
 }
 
+/// Slurm 22.05 stores comments in lower case, but `--exclude` needs a node's exact name.
+fn as_slurm_spells(node: &str, run: &AccountedRun) -> String {
+    let nodes = run.nodes.parse().map(|list: Hostlist| list.expand());
+    let mut nodes = nodes.unwrap_or_default().into_iter();
+    nodes
+        .find(|name| name.eq_ignore_ascii_case(node))
+        .unwrap_or_else(|| node.to_owned())
+}
+
 fn from_accounting(run: &AccountedRun) -> RunReport {
     let (mut faults, mut rejection, mut bad_nodes) = (Vec::new(), None, Vec::new());
     for entry in comment::parse(&printable(&run.comment)) {
         match entry {
-            Entry::Hardware(fault) => faults.push(fault),
+            Entry::Hardware(fault) => faults.push(Fault {
+                node: as_slurm_spells(&fault.node, run),
+                ..fault
+            }),
             Entry::Rejected { node, text } => {
+                let node = as_slurm_spells(&node, run);
                 rejection = Some(format!("{node}: {text}"));
                 bad_nodes.push(node);
             }
