@@ -11,17 +11,17 @@ fn main() {
     say("Starting Slurm: a controller, accounting, and the nodes n1, n2 and n3.");
     println!("Slurm and gpuvet are real. The GPUs, eight H100s a node, are simulated,");
     println!("and so are their kernel log and the job's CUDA error.");
-    let cluster = Cluster::builder().accounting().start();
-    show(&cluster, "sinfo --version");
+    a_gpu_falls_off_the_bus(&Cluster::builder().accounting().start());
 
-    a_gpu_falls_off_the_bus(&cluster);
-    a_node_repairs_itself(&cluster);
+    say("Starting a fresh cluster, where slurmd runs the health check every other second.");
+    a_node_repairs_itself(&Cluster::builder().timed_health_check().start());
 
-    drop(cluster);
-    say("The cluster is gone, and nothing is left running.");
+    say("Both clusters are gone, and nothing is left running.");
 }
 
 fn a_gpu_falls_off_the_bus(cluster: &Cluster) {
+    show(cluster, "sinfo --version");
+
     say("A training job starts on n1.");
     let job = cluster.start_script(TRAINING, &["-J", "train", "-w", "n1", "--gres=gpu:8"]);
     show(cluster, "squeue -o '%.5i %.8j %.8T %N'");
@@ -38,7 +38,7 @@ fn a_gpu_falls_off_the_bus(cluster: &Cluster) {
     say("The node is drained, with a reason that names the GPU.");
     until("n1 is drained", || cluster.drained(&cluster.n1));
     show(cluster, "sinfo -R");
-    show(cluster, "sinfo -R -o '%4N %E'");
+    show(cluster, "sinfo -R -h -o '%N %E'");
 
     say("Accounting records that the hardware was at fault.");
     until("accounting has the verdict", || {
@@ -48,6 +48,7 @@ fn a_gpu_falls_off_the_bus(cluster: &Cluster) {
         cluster,
         &format!("sacct -XP -j {job} -o JobID,JobName,State,AdminComment"),
     );
+    show(cluster, &format!("gpuvet job {job} --node n1"));
 
     say("The next job runs somewhere else.");
     let node = show(cluster, "srun --gres=gpu:8 printenv SLURMD_NODENAME");
@@ -59,38 +60,27 @@ fn a_node_repairs_itself(cluster: &Cluster) {
     let reset = node.reset_command();
     let verified = node.dir().join("verified");
     let verify = node.script("verify", &format!("touch {verified:?}"));
-
-    say("Now the site allows GPU resets. Stand-ins play nvidia-smi and dcgmi.");
-    let settings = format!(
-        "[repair]\nallow = \"reset\"\nreset-command = [{reset:?}]\nverify-command = [{verify:?}]"
-    );
-    println!("{settings}");
-    cluster.configure(&settings);
+    println!("It has repair.allow = \"reset\". Stand-ins play nvidia-smi and dcgmi.");
+    cluster.configure(&format!(
+        "repair = {{ allow = 'reset', reset-command = [{reset:?}], verify-command = [{verify:?}] }}"
+    ));
 
     say("While a job runs on n2, a row of GPU5's memory fails. Remapping it takes a reset.");
     let job = cluster.start(&["-J", "infer", "-w", "n2", "--gres=gpu:1"]);
-    node.edit(|scenario| {
-        let remaps = scenario.gpus[5].remaps();
-        remaps.uncorrected = 1;
-        remaps.pending = true;
-    });
-
-    say("The health check, run here in place of slurmd's timer, drains n2. The job runs on.");
-    cluster.healthcheck(node);
-    assert!(cluster.drained(node), "the pending remap was missed");
-    show(cluster, "sinfo -n n2 -o '%4N %9T %E'");
+    node.remap_pending(5);
+    until("n2 is draining", || cluster.drained(node));
+    show(cluster, "sinfo -N -o '%8N %9T %E'");
+    show(cluster, "squeue -o '%.5i %.8j %.8T %N'");
     assert_eq!(node.resets(), 0, "a GPU was reset under a job");
 
-    say("Once the job has ended, the health check resets the GPUs, verifies them and resumes n2.");
+    say("The job ends. With no human step, n2 is reset, verified and resumed.");
     cluster.finish(&job, 0);
-    println!("job {job}: {}", cluster.await_end(&job));
-    until("n2 is back in service", || {
-        cluster.healthcheck(node);
-        !cluster.drained(node)
-    });
+    cluster.await_state(node, &["IDLE"]);
     assert!(verified.exists(), "n2 was resumed unverified");
-    println!("resets: {}; the verify-command ran", node.resets());
-    show(cluster, "sinfo -N -o '%4N %9T %E'");
+    until("the resume is in the history", || {
+        node.run(&["history"]).stdout.contains("resumed")
+    });
+    show(cluster, "gpuvet history --node n2");
     show(cluster, "srun -w n2 --gres=gpu:8 printenv SLURMD_NODENAME");
 }
 

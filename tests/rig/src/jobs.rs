@@ -6,11 +6,12 @@ use std::path::PathBuf;
 
 use crate::{Cluster, Node, files, until, until_some, write_file};
 
-/// A script that notes where it runs, and then waits to be told its exit status.
-const WAITER: &str = r#"
+/// `wait.sh`, which notes where it runs, and then waits to be told its exit status.
+pub(crate) const WAITER: &str = r#"
+end=$SLURM_JOB_ID.end${SLURM_RESTART_COUNT:-0}
 echo "$SLURMD_NODENAME" >>"$SLURM_JOB_ID.runs"
-until [ -e "$SLURM_JOB_ID.end" ]; do sleep 0.1; done
-exit "$(cat "$SLURM_JOB_ID.end")"
+until [ -e "$end" ]; do sleep 0.2; done
+exit "$(cat "$end")"
 "#;
 
 /// Slurm's number for a job. `&job` serves as a command's argument.
@@ -44,6 +45,18 @@ impl Cluster {
         JobId(self.out(&[&sbatch, options, &["--wrap", script]].concat()))
     }
 
+    /// Submits a heterogeneous batch job of two components, and returns its leader.
+    #[track_caller]
+    pub fn submit_heterogeneous(&self, script: &str, first: &[&str], second: &[&str]) -> JobId {
+        let (first, second) = (first.join(" "), second.join(" "));
+        let file = format!(
+            "#!/bin/sh\n#SBATCH -o %j.out --open-mode=append {first}\n\
+             #SBATCH hetjob\n#SBATCH {second}\n{script}\n"
+        );
+        write_file(self.work().join("het.sh"), file);
+        JobId(self.out(&["sbatch", "--parsable", "het.sh"]))
+    }
+
     /// Starts a batch job that runs until [`Cluster::finish`], and waits until it does.
     #[track_caller]
     pub fn start(&self, options: &[&str]) -> JobId {
@@ -54,15 +67,36 @@ impl Cluster {
     /// `sh wait.sh`, perhaps under srun, which is the part that waits.
     #[track_caller]
     pub fn start_script(&self, script: &str, options: &[&str]) -> JobId {
-        write_file(self.work().join("wait.sh"), WAITER);
         let job = self.submit(script, options);
-        until(&format!("job {job} runs"), || !self.runs(&job).is_empty());
+        self.await_runs(&job, 1);
         job
     }
 
-    /// Tells a started job, and any rerun of it, to exit with `status`. It does not wait.
+    /// Waits until a job's `wait.sh` has started this often, and returns the node of each start.
+    #[track_caller]
+    pub fn await_runs(&self, job: &JobId, count: usize) -> Vec<String> {
+        until_some(&format!("job {job} has started {count} times"), || {
+            Some(self.runs(job)).filter(|runs| runs.len() >= count)
+        })
+    }
+
+    /// Waits until a job's output contains `text`, and returns all of it.
+    #[track_caller]
+    pub fn await_output(&self, job: &JobId, text: &str) -> String {
+        until_some(&format!("job {job} has printed {text:?}"), || {
+            Some(self.output(job)).filter(|output| output.contains(text))
+        })
+    }
+
+    /// Tells a job's first run to exit with `status`. It does not wait.
     pub fn finish(&self, job: &JobId, status: u8) {
-        write_file(self.job_file(job, "end"), status.to_string());
+        self.finish_rerun(job, 0, status);
+    }
+
+    /// Like [`Cluster::finish`], for the run after this many requeues.
+    pub fn finish_rerun(&self, job: &JobId, requeues: u32, status: u8) {
+        let end = self.job_file(job, &format!("end{requeues}"));
+        write_file(end, status.to_string());
     }
 
     /// Waits until a job and its epilogs have ended, and returns its final state.

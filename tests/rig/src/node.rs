@@ -13,7 +13,7 @@ use crate::{
     Answer, Outcome, files, kernel::Kernel, site::Site, wait::PATIENCE, write_file, write_script,
 };
 
-const SLURM_COMMANDS: [&str; 5] = ["scontrol", "squeue", "sinfo", "sacct", "sacctmgr"];
+pub(crate) const SLURM_COMMANDS: [&str; 5] = ["scontrol", "squeue", "sinfo", "sacct", "sacctmgr"];
 
 /// A machine's GPUs, `/proc`, `/sys`, kernel log and state, in a directory that goes when it does.
 #[derive(Debug)]
@@ -142,6 +142,15 @@ impl Node {
             for link in links {
                 scenario.gpus[gpu].links[link].state = LinkState::Down;
             }
+        });
+    }
+
+    /// A row of a GPU's memory fails, and remapping it waits for a reset.
+    pub fn remap_pending(&self, gpu: usize) {
+        self.edit(|scenario| {
+            let remaps = scenario.gpus[gpu].remaps();
+            remaps.uncorrected = 1;
+            remaps.pending = true;
         });
     }
 

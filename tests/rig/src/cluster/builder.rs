@@ -10,16 +10,21 @@ use std::sync::Arc;
 use nvml_sim::Board;
 
 use super::{Cluster, script};
-use crate::{Hook, Node, built, files, site::Site, write_script};
+use crate::{Hook, Node, built, files, jobs::WAITER, site::Site, write_file, write_script};
 
 const PLUGIN: &str = "libgpuvet.so";
+/// The clusters are set up with the very lines that sites are given.
+const SLURM_CONF: &str = include_str!("../../../../etc/slurm.conf");
+const PLUGSTACK_CONF: &str = include_str!("../../../../etc/plugstack.conf");
 
 /// The choices that are made before a [`Cluster`] starts.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ClusterBuilder {
     accounting: bool,
+    configless: bool,
     constrain_devices: bool,
+    timed_health_check: bool,
     without_gpuvet: bool,
     without_plugin: bool,
     slurm_conf: Vec<String>,
@@ -33,6 +38,19 @@ impl ClusterBuilder {
     pub fn accounting(mut self) -> Self {
         self.accounting = true;
         self
+    }
+
+    /// The nodes fetch their configuration from the controller.
+    pub fn configless(mut self) -> Self {
+        self.configless = true;
+        self
+    }
+
+    /// slurmd runs the health check as it starts and every other second. Otherwise it runs only
+    /// at [`Cluster::healthcheck`].
+    pub fn timed_health_check(mut self) -> Self {
+        self.timed_health_check = true;
+        self.slurm_conf("HealthCheckInterval=2")
     }
 
     /// Sets `ConstrainDevices=yes`. See [`Cluster::can_constrain_devices`].
@@ -55,8 +73,8 @@ impl ClusterBuilder {
 
     /// Adds a slurm.conf line, in place of the rig's own line for that key.
     ///
-    /// Here and in the next two methods, `{dir}` stands for [`Cluster::dir`]. So
-    /// `HealthCheckProgram={dir}/hooks/gpuvet-healthcheck` has slurmd run the health check.
+    /// Here and in the next two methods, `{dir}` stands for [`Cluster::dir`]. The programs for
+    /// slurmd to run are in `{dir}/hooks`.
     pub fn slurm_conf(mut self, line: &str) -> Self {
         self.slurm_conf.push(line.to_owned());
         self
@@ -88,10 +106,12 @@ impl ClusterBuilder {
         for toml in &self.config {
             site.configure(toml);
         }
+        write_file(site.dir().join("work/wait.sh"), WAITER);
         let node = |name| Node::at(Arc::clone(&site), name, Board::H100.scenario(name));
         let [n1, n2, n3] = ["n1", "n2", "n3"].map(node);
         if !self.without_gpuvet {
             install_gpuvet(&site);
+            self.wrap_hooks(&site);
         }
         let mut keeper = self
             .keeper(&site)
@@ -126,6 +146,7 @@ impl ClusterBuilder {
             .env("GRES", self.gres_conf.join("\n").replace("{dir}", &dir))
             .env("PLUGSTACK", self.plugin_line().replace("{dir}", &dir))
             .env("DBD", flag(self.accounting))
+            .env("CONFIGLESS", flag(self.configless))
             .env("DEVICES", flag(self.constrain_devices))
             .env("ROOT", env::var_os("SLURM_ROOT").unwrap_or_default())
             .stdin(Stdio::piped())
@@ -136,15 +157,13 @@ impl ClusterBuilder {
     }
 
     fn slurm_lines(&self) -> String {
+        let shipped = SLURM_CONF.replace("/usr/sbin/", "{dir}/hooks/");
+        let is_wanted = |line: &&str| {
+            !self.without_gpuvet && (self.timed_health_check || !line.starts_with("HealthCheck"))
+        };
+        let mut own: Vec<&str> = settings(&shipped).filter(is_wanted).collect();
         // A requeued job waits for its credential to expire: two minutes, by default.
-        let mut own = vec!["AuthInfo=socket={dir}/run/munge.sock,cred_expire=5"];
-        if !self.without_gpuvet {
-            own.extend([
-                "Prolog={dir}/hooks/gpuvet-prolog",
-                "Epilog={dir}/hooks/gpuvet-epilog",
-                "PrologFlags=Alloc,DeferBatch",
-            ]);
-        }
+        own.push("AuthInfo=socket={dir}/run/munge.sock,cred_expire=5");
         overridden(&own, &self.slurm_conf).join("\n")
     }
 
@@ -152,10 +171,34 @@ impl ClusterBuilder {
         if self.without_plugin {
             return String::new();
         }
+        let shipped: String = settings(PLUGSTACK_CONF).collect();
+        let line = shipped.replace("/usr/lib/gpuvet/spank_gpuvet.so", "{dir}/bin/libgpuvet.so");
         let own = ["config={dir}/etc/gpuvet.toml", "gpuvet={dir}/bin/gpuvet"];
-        let options = overridden(&own, &self.plugin_options).join(" ");
-        format!("optional {{dir}}/bin/{PLUGIN} {options}")
+        format!(
+            "{line} {}",
+            overridden(&own, &self.plugin_options).join(" ")
+        )
     }
+
+    /// Points the hooks at this cluster's files, since those are not in the usual places.
+    fn wrap_hooks(&self, site: &Site) {
+        for hook in Hook::ALL {
+            let program = site.dir().join("bin").join(hook.program());
+            let mut variables = format!("GPUVET_CONFIG={:?}", site.config());
+            if hook == Hook::Healthcheck && !self.configless {
+                variables += &format!(" SLURM_CONF={:?}", site.slurm_conf());
+            }
+            // slurmd gives its scripts no PATH.
+            let body = format!("unset PATH\n{variables} exec {program:?}");
+            write_script(site.dir().join("hooks").join(hook.program()), &body);
+        }
+    }
+}
+
+/// A file's lines, less the comments and the empty ones.
+fn settings(text: &str) -> impl Iterator<Item = &str> {
+    text.lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
 /// The `key=value` settings of both lists, without the defaults whose key was chosen.
@@ -171,19 +214,9 @@ fn overridden<'a>(defaults: &[&'a str], chosen: &'a [String]) -> Vec<&'a str> {
 }
 
 /// Copies gpuvet to where every user and every Slurm root can see it.
-fn install_gpuvet(site: &Site) {
-    let bin = site.dir().join("bin");
+pub(super) fn install_gpuvet(site: &Site) {
     let hooks = Hook::ALL.map(Hook::program);
     for name in ["gpuvet", PLUGIN].into_iter().chain(hooks) {
-        files::install(&built(name), &bin.join(name));
-    }
-    let (config, slurm_conf) = (site.config(), site.slurm_conf());
-    for name in hooks {
-        // slurmd gives its scripts no PATH, and the health check no SLURM_CONF.
-        let program = bin.join(name);
-        let body = format!(
-            "unset PATH\nGPUVET_CONFIG={config:?} SLURM_CONF={slurm_conf:?} exec {program:?}"
-        );
-        write_script(site.dir().join("hooks").join(name), &body);
+        files::install(&built(name), &site.dir().join("bin").join(name));
     }
 }

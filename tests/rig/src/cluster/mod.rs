@@ -1,13 +1,16 @@
 //! A real Slurm cluster that lasts for one test.
 
 mod builder;
+mod daemons;
 
 use std::collections::BTreeSet;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::{fs, thread};
 
+use crate::node::SLURM_COMMANDS;
 use crate::{Hook, Node, Outcome, files, run, site::Site};
 
 pub use builder::ClusterBuilder;
@@ -49,9 +52,16 @@ impl Cluster {
         rustix::process::geteuid().is_root()
     }
 
-    /// Whether [`ClusterBuilder::constrain_devices`] can work: it needs root and cgroup v1.
+    /// Whether [`ClusterBuilder::constrain_devices`] can work. If not, it says so on the terminal.
     pub fn can_constrain_devices() -> bool {
-        Self::can_switch_users() && Path::new("/sys/fs/cgroup/devices/devices.deny").exists()
+        let can =
+            Self::can_switch_users() && Path::new("/sys/fs/cgroup/devices/devices.deny").exists();
+        if !can {
+            // The test harness would swallow `eprintln!`.
+            let notice = "NOT TESTED: ConstrainDevices, which needs root and cgroup v1\n";
+            let _ = io::stderr().write_all(notice.as_bytes());
+        }
+        can
     }
 
     /// The only directory that is sure to be visible inside. It holds `bin/`, `etc/` and `log/`.
@@ -71,11 +81,21 @@ impl Cluster {
 
     /// A command inside the cluster, not yet started. `gpuvet` is on its `PATH` and configured.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = script("run", self.dir());
+        // As `cluster.sh run` does. Tests poll, and a shell for each question would add up.
+        let init = files::text(&self.dir().join("init.pid"));
+        let mut command = Command::new("nsenter");
+        command.args(["--target", init.trim()]);
+        if !Self::can_switch_users() {
+            command.args(["--user", "--preserve-credentials"]);
+        }
         let path = format!("{}/bin:/usr/local/bin:/usr/bin:/bin", self.dir().display());
         command
+            .args(["--net", "--mount", "--uts", "--pid", "--root", "--wd"])
             .args(args)
+            .stdin(Stdio::null())
+            .env_clear()
             .env("PATH", path)
+            .env("SLURM_CONF", self.site.slurm_conf())
             .env("GPUVET_CONFIG", self.site.config());
         command
     }
@@ -86,16 +106,26 @@ impl Cluster {
         run(&mut self.command(args))
     }
 
-    /// Runs a command inside the cluster as the user `nobody`. See [`Cluster::can_switch_users`].
+    /// Runs a command inside the cluster as an ordinary user: `nobody`, or whoever runs the tests
+    /// if that is not root.
     #[track_caller]
-    pub fn run_as_nobody(&self, args: &[&str]) -> Outcome {
+    pub fn run_as_user(&self, args: &[&str]) -> Outcome {
+        if !Self::can_switch_users() {
+            return self.run(args);
+        }
         let switch = [
             "setpriv",
             "--reuid=nobody",
             "--regid=nogroup",
             "--clear-groups",
         ];
-        run(self.command(&switch).args(args))
+        self.run(&[&switch, args].concat())
+    }
+
+    /// Runs `gpuvet` as root on one of the nodes.
+    #[track_caller]
+    pub fn gpuvet_on(&self, node: &Node, args: &[&str]) -> Outcome {
+        self.run(&[&["gpuvet", "--node", node.name()], args].concat())
     }
 
     /// Runs a command that must succeed, and returns its trimmed output.
@@ -112,21 +142,31 @@ impl Cluster {
         run(self.command(&["env", "-i", &name]).arg(hook))
     }
 
-    /// Stops `slurmctld`, `slurmdbd`, or the slurmd `n1`, `n2` or `n3`.
-    #[track_caller]
-    pub fn stop_daemon(&self, name: &str) {
-        run(script("stop", self.dir()).arg(name)).success();
+    /// Puts new files in place of gpuvet's programs and plugin, as a package upgrade does.
+    pub fn reinstall(&self) {
+        builder::install_gpuvet(&self.site);
     }
 
-    /// Starts a daemon again.
-    #[track_caller]
-    pub fn start_daemon(&self, name: &str) {
-        run(script("start", self.dir()).arg(name)).success();
+    /// From here on, the calls that gpuvet makes to Slurm's commands show in the result.
+    pub fn watch_slurm_calls(&self) -> impl Fn() -> Vec<String> {
+        for command in SLURM_COMMANDS {
+            self.n1.stub(command, &format!(r#"exec {command} "$@""#));
+        }
+        let stubs = self.dir().join("stubs");
+        self.configure(&format!("paths.slurm-bin-dir = {stubs:?}"));
+        || self.n1.slurm_calls()
     }
 
-    /// A daemon's log so far.
-    pub fn log(&self, daemon: &str) -> String {
-        files::text(&self.dir().join(format!("log/{daemon}.log")))
+    /// The node with this name.
+    #[track_caller]
+    pub fn node(&self, name: &str) -> &Node {
+        let node = self.nodes().into_iter().find(|node| node.name() == name);
+        node.unwrap_or_else(|| panic!("no node is called {name:?}"))
+    }
+
+    /// n1, n2 and n3.
+    pub fn nodes(&self) -> [&Node; 3] {
+        [&self.n1, &self.n2, &self.n3]
     }
 
     /// A node's state and flags, such as `IDLE` and `DRAIN`.
