@@ -1,5 +1,7 @@
 //! Each GPU's place in an NVSwitch fabric, and which nodes are outside the domain that most share.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -50,12 +52,15 @@ pub enum Health {
     Unhealthy,
 }
 
+/// A cluster's UUID and a clique.
+type DomainId<'a> = (&'a str, u32);
+
 /// GPUs that can reach each other's memory across nodes.
 #[derive(Debug, Serialize)]
 pub struct Domain {
     pub cluster_uuid: String,
     pub clique: u32,
-    /// It has more GPUs than any other.
+    /// It has more of a rack's GPUs than any other.
     pub common: bool,
     pub gpus: usize,
     pub nodes: Vec<String>,
@@ -108,7 +113,7 @@ impl Member {
     }
 
     /// `None` unless it has joined a fabric that reaches beyond its node.
-    pub fn domain(&self) -> Option<(&str, u32)> {
+    pub fn domain(&self) -> Option<DomainId<'_>> {
         let is_real = |uuid: &&str| !uuid.trim_matches(['0', '-']).is_empty();
         self.cluster_uuid
             .as_deref()
@@ -153,26 +158,60 @@ fn health(fabric: &Fabric, complaints: &[(&str, bool)]) -> Option<Health> {
 }
 
 impl Domain {
-    pub fn has(&self, member: &Member) -> bool {
-        member.domain() == Some((&self.cluster_uuid, self.clique))
+    pub fn id(&self) -> DomainId<'_> {
+        (&self.cluster_uuid, self.clique)
     }
 }
 
 impl Rack {
     pub fn new(nodes: Vec<NodeReport<Member>>) -> Self {
-        let domains = domains(&nodes);
-        let common = domains.iter().find(|domain| domain.common);
-        let outsider = |node: &NodeReport<Member>| {
-            Some(Outsider {
+        let mut domains = domains(&nodes);
+        let of_them_all = common_domain(&nodes);
+        // Snapshots of several racks can be given at once, and each rack has a domain of its own.
+        let racks = nodes.iter().into_group_map_by(|node| chassis(node));
+        let racks = racks
+            .into_iter()
+            .filter(|(chassis, trays)| chassis.is_some() && trays.len() > 1);
+        let of_each: HashMap<_, _> = racks
+            .map(|(chassis, trays)| (chassis, common_domain(trays)))
+            .collect();
+
+        let mut outside = Vec::new();
+        for node in &nodes {
+            let Some(common) = *of_each.get(&chassis(node)).unwrap_or(&of_them_all) else {
+                continue;
+            };
+            for domain in &mut domains {
+                domain.common |= domain.id() == common;
+            }
+            outside.extend(why_outside(node, common).map(|why| Outsider {
                 node: node.node.clone(),
-                why: why_outside(node, common?)?,
-            })
-        };
+                why,
+            }));
+        }
         Self {
-            outside: nodes.iter().filter_map(outsider).collect(),
             nodes,
             domains,
+            outside,
         }
+    }
+}
+
+pub fn chassis(node: &NodeReport<Member>) -> Option<&str> {
+    node.gpus
+        .iter()
+        .find_map(|gpu| gpu.chassis_serial.as_deref())
+}
+
+/// The one that has more of these nodes' GPUs than any other.
+fn common_domain<'a>(
+    nodes: impl IntoIterator<Item = &'a NodeReport<Member>>,
+) -> Option<DomainId<'a>> {
+    let members = nodes.into_iter().flat_map(|node| &node.gpus);
+    let sizes = members.filter_map(Member::domain).counts();
+    match sizes.into_iter().max_set_by_key(|(_, gpus)| *gpus)[..] {
+        [(largest, _)] => Some(largest),
+        _ => None,
     }
 }
 
@@ -181,7 +220,7 @@ fn domains(nodes: &[NodeReport<Member>]) -> Vec<Domain> {
         let domains = node.gpus.iter().filter_map(Member::domain);
         domains.map(|domain| (domain, &node.node))
     });
-    let mut domains: Vec<Domain> = memberships
+    memberships
         .into_group_map()
         .into_iter()
         .sorted()
@@ -193,28 +232,28 @@ fn domains(nodes: &[NodeReport<Member>]) -> Vec<Domain> {
             nodes: node_of_each_gpu.into_iter().dedup().cloned().collect(),
         })
         .sorted_by_key(|domain| std::cmp::Reverse(domain.gpus))
-        .collect();
-    if let [largest, rest @ ..] = &mut domains[..] {
-        largest.common = rest.iter().all(|other| other.gpus < largest.gpus);
-    }
-    domains
+        .collect()
 }
 
 /// A node that is partly outside cannot take its place in a job that spans the domain either.
-fn why_outside(node: &NodeReport<Member>, common: &Domain) -> Option<String> {
+fn why_outside(node: &NodeReport<Member>, common: DomainId) -> Option<String> {
     if let Some(why) = &node.not_read {
         return Some(format!("not read: {why}"));
     }
-    let strays = node.gpus.iter().filter(|member| !common.has(member));
+    let (common_cluster, _) = common;
+    let strays = node
+        .gpus
+        .iter()
+        .filter(|member| member.domain() != Some(common));
     let places = strays.map(|member| match (member.state, member.domain()) {
-        (_, Some((cluster, clique))) if cluster == common.cluster_uuid => {
+        (_, Some((cluster, clique))) if cluster == common_cluster => {
             format!("in clique {clique}")
         }
         (_, Some(_)) => "in another cluster".to_owned(),
         (JoinState::Joined, None) => "in a fabric that ends at the node".to_owned(),
         (JoinState::Joining, _) => "still joining".to_owned(),
         (JoinState::NotStarted, _) => "not yet joining".to_owned(),
-        (JoinState::Failed, _) => "failed to join".to_owned(),
+        (JoinState::Failed, _) => "that failed to join".to_owned(),
         (JoinState::Unsupported, _) => "without a fabric".to_owned(),
         (JoinState::Unreadable, _) => "unreadable".to_owned(),
     });

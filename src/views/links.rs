@@ -34,7 +34,7 @@ pub struct Link {
     pub status: LinkStatus,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct LinkStatus {
     pub state: LinkState,
     /// Down though it should be up. NVML says the same of a link that was never wired.
@@ -46,7 +46,7 @@ pub struct LinkStatus {
     pub errors: Errors,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Remote {
     pub kind: RemoteKind,
     pub pci: Option<PciAddress>,
@@ -64,7 +64,7 @@ pub enum RemoteKind {
 }
 
 /// Since the driver loaded. `None` where this link does not report it.
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Errors {
     pub replays: Option<u64>,
     pub crc_errors: Option<u64>,

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::checks::{self, Facts, Judgement, LogCoverage};
-use crate::model::{Check, Finding, Gpu, GpuId, ProbeEnd, Response, Signal, Snapshot};
+use crate::model::{Check, Finding, Gpu, GpuId, ProbeEnd, Response, Signal, Snapshot, Symptom};
 
 /// One node's part of a view.
 #[derive(Debug, Serialize)]
@@ -106,7 +106,7 @@ impl<'a> Survey<'a> {
     }
 }
 
-pub fn facts(snapshot: &Snapshot) -> Facts<'_> {
+fn facts(snapshot: &Snapshot) -> Facts<'_> {
     Facts {
         now: &snapshot.observation.now,
         hardware: snapshot.observation.hardware.as_ref(),
@@ -125,13 +125,24 @@ pub fn why_silent(gpu: &Gpu) -> Option<String> {
     }
 }
 
+/// The headline, which says what the symptom is about, and then the detail.
+pub fn in_full(symptom: &Symptom) -> String {
+    match &symptom.detail {
+        Some(detail) => format!("{}; {detail}", symptom.headline()),
+        None => symptom.headline(),
+    }
+}
+
 impl From<&Finding> for Note {
     fn from(Finding { symptom, drain }: &Finding) -> Self {
         Self {
             severity: drain.map_or(Severity::Warning, |_| Severity::Drain),
             check: symptom.signal.check(),
             gpu: symptom.gpu.clone(),
-            message: symptom.message(),
+            message: match symptom.gpu {
+                Some(_) => symptom.message(),
+                None => in_full(symptom),
+            },
             is_missing_gpu: symptom.signal == Signal::Presence,
         }
     }

@@ -65,7 +65,7 @@ fn it_holds_all_that_a_vendor_asks_for() {
     let Bundle(files) = Bundle::of(&node);
     let gpu = &node.scenario().gpus[2];
     for fact in [
-        "a replacement criterion is met by GPU2 (row-remapping failure)",
+        "a replacement criterion is met by GPU2 (0000:3b:00): row-remapping failure",
         &format!(
             "Serial {} Part number {} VBIOS {} Module id 6",
             gpu.serial, gpu.part_number, gpu.vbios

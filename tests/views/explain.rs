@@ -256,6 +256,14 @@ fn a_jobs_output_gives_each_error_once_with_the_cause_first() {
 }
 
 #[test]
+fn a_teardown_leads_to_the_xid_that_it_names() {
+    let line =
+        "NVRM: Xid (PCI:0000:4c:00): 45, pid=7, name=x, channel 0x9 caused by previous Xid 149";
+    let expected = ["Xid 149: NVLink link event", "Xid 45: channel torn down"];
+    assert_eq!(titles(line), expected);
+}
+
+#[test]
 fn the_sites_own_class_is_what_gpuvet_does() {
     let node = Node::new(Board::NoGpu).with_config("xid.class = { 109 = 'reset' }");
     let page = node.run(&["explain", "109"]).success();

@@ -84,7 +84,7 @@ fn the_nodes_outside_a_racks_domain_are_named_with_the_reason() {
     let rack = Rack::of(2, Board::Gb200);
     assert_shows(
         &rack.run(&["fabric"]).success(),
-        "Every GPU is in the common domain",
+        "Every GPU is in its rack's common domain",
     );
 
     rack.add("n3", Board::Gb200, on_every_gpu(|fabric| fabric.clique = 7));
@@ -108,7 +108,26 @@ fn the_nodes_outside_a_racks_domain_are_named_with_the_reason() {
     assert_eq!(rack.ask("fabric")["outside"], outside);
     let table = rack.run(&["fabric"]).success();
     assert_shows(&table, "32766 11 n[1-2,5]");
-    assert_shows(&table, "n3 4 GPUs in clique 7");
+    assert_shows(
+        &table,
+        "Outside the common domain: n[3-6] n3 4 GPUs in clique 7",
+    );
+    assert_shows(&table, "FAIL n6: driver not loaded");
+}
+
+#[test]
+fn each_of_several_racks_has_its_own_common_domain() {
+    let racks = Rack::of(4, Board::Gb200);
+    for (name, clique) in [("m1", 7), ("m2", 7), ("m3", 32766)] {
+        racks.add(name, Board::Gb200, |scenario| {
+            for gpu in &mut scenario.gpus {
+                gpu.platform.as_mut().unwrap().chassis_serial = "1820000000002".into();
+                gpu.fabric().clique = clique;
+            }
+        });
+    }
+    let outside = json!([{"node": "m3", "why": "4 GPUs in clique 32766"}]);
+    assert_eq!(racks.ask("fabric")["outside"], outside);
 }
 
 #[test]

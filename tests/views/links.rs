@@ -62,6 +62,17 @@ fn a_dead_link_is_named_with_where_it_led_and_the_bandwidth_lost() {
 }
 
 #[test]
+fn links_to_switches_share_a_row_unless_one_is_odd_or_all_are_asked_for() {
+    let node = Node::new(Board::H100);
+    node.edit(|scenario| scenario.gpus[0].links[17].errors.replays = 3);
+    let table = node.run(&["links"]).success();
+    assert_shows(&table, "GPU0 0-16 up 4 26.6 4 switches 0 0 0");
+    assert_shows(&table, "GPU0 17 up 4 26.6 switch 0000:c5:00 3 0 0");
+    let verbose = node.run(&["links", "--verbose"]).success();
+    assert_eq!(verbose.matches("switch 0000:").count(), 8 * 18);
+}
+
+#[test]
 fn a_dead_link_on_a_bridge_is_told_from_those_never_wired() {
     let node = Node::new(Board::H100Bridged);
     node.prolog(&Job::new(1)).success();
@@ -141,7 +152,7 @@ fn a_rack_gets_a_line_for_each_node_and_only_its_odd_links() {
     let table = rack.run(&["links"]).success();
     assert_shows(
         &table,
-        "n2 144 of 144 3824.9 3824.9 0 8 x NVIDIA H100 80GB HBM3 n10 143 of 144",
+        "n[1-2] 144 of 144 3824.9 3824.9 0 8 x NVIDIA H100 80GB HBM3 n10 143 of 144",
     );
     assert_shows(&table, "n10 GPU6 11 DOWN");
     assert!(!table.contains("n1 GPU"), "{table}");

@@ -16,7 +16,7 @@ use crate::cli::output::{self, STRONG};
 use crate::cli::{Common, Exit, Outcome, history, snapshot};
 use crate::model::{Cursor, KernelLog, Moment, State, printable};
 use crate::probe::LogReader;
-use crate::views::ticket::{Evidence, Ticket};
+use crate::views::ticket::{Dossier, Ticket};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -33,8 +33,8 @@ struct Written {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
-    let evidence = gather(&common.local_node()?)?;
-    let ticket = Ticket::new(&evidence);
+    let dossier = gather(&common.local_node()?)?;
+    let ticket = Ticket::new(&dossier);
     let has_news = !ticket.faults.is_empty() || !ticket.missing.is_empty();
     ensure!(
         !ticket.gpus.is_empty() || has_news,
@@ -43,7 +43,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
     );
 
     let name = name(&ticket);
-    let archive = pack(&name, &ticket, &evidence)?;
+    let archive = pack(&name, &ticket, &dossier)?;
     let file_name = PathBuf::from(name + ".tar.gz");
     let path = match &arguments.output {
         Some(path) if path.is_dir() => path.join(file_name),
@@ -65,16 +65,16 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
             ticket,
         })?;
     }
-    if let Some(why) = &evidence.log.unreadable {
+    if let Some(why) = &dossier.log.unreadable {
         bail!("the archive is incomplete: {why}");
     }
     Ok(Exit::Success)
 }
 
-fn gather(node: &LocalNode) -> anyhow::Result<Evidence> {
+fn gather(node: &LocalNode) -> anyhow::Result<Dossier> {
     let snapshot = snapshot::take(node, Scrutiny::Survey)?;
     let log = whole_log(node, &snapshot.observation.now);
-    Ok(Evidence::new(snapshot, history::read(node, false)?, log))
+    Ok(Dossier::new(snapshot, history::read(node, false)?, log))
 }
 
 /// With a cursor at the boot's first record, what the ring has lost is sought in the journal.
@@ -96,9 +96,9 @@ fn name(ticket: &Ticket) -> String {
     format!("gpuvet-{}-{time}", ticket.node.replace(is_odd, "_"))
 }
 
-fn pack(directory: &str, ticket: &Ticket, evidence: &Evidence) -> anyhow::Result<Vec<u8>> {
+fn pack(directory: &str, ticket: &Ticket, dossier: &Dossier) -> anyhow::Result<Vec<u8>> {
     let mut history = String::new();
-    for entry in &evidence.history {
+    for entry in &dossier.history {
         history += &(serde_json::to_string(entry)? + "\n");
     }
     let summary = Summary(ticket).to_string();
@@ -108,8 +108,8 @@ fn pack(directory: &str, ticket: &Ticket, evidence: &Evidence) -> anyhow::Result
             anstream::adapter::strip_str(&summary).to_string(),
         ),
         ("summary.json", output::to_json(ticket)?),
-        ("kernel.log", evidence.kernel_log()),
-        ("snapshot.json", output::to_json(&evidence.snapshot)?),
+        ("kernel.log", dossier.kernel_log()),
+        ("snapshot.json", output::to_json(&dossier.snapshot)?),
         ("history.jsonl", history),
     ];
 

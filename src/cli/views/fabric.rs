@@ -10,9 +10,9 @@ use super::Source;
 use super::layout::{self, NONE, NOT_READ, Table, or};
 use crate::cli::output::{BAD, GOOD, WARNING};
 use crate::cli::{Common, Outcome};
-use crate::model::{counted, fold_hostnames};
+use crate::model::{counted, fold_hostnames, printable};
 use crate::views::NodeReport;
-use crate::views::fabric::{self, JoinState, Member, Rack};
+use crate::views::fabric::{self, Domain, JoinState, Member, Rack};
 
 type Node = NodeReport<Member>;
 
@@ -54,7 +54,7 @@ impl Fabric {
         if let Some(why) = layout::why_empty(node) {
             return layout::write_headline(f, &node.node, &why);
         }
-        let chassis = node.gpus.iter().find_map(|gpu| gpu.chassis_serial.as_ref());
+        let chassis = fabric::chassis(node);
         let chassis = or(chassis.map(|serial| format!(", chassis {serial}")), "");
         layout::write_headline(f, &node.node, &(joined(node) + &chassis))?;
 
@@ -78,20 +78,20 @@ impl Fabric {
             ];
             table.row(layout::style(node.severity_of(&gpu.gpu)), cells);
         }
-        write!(f, "\n{table}")
+        write!(f, "\n{}", table.without_blank_columns())
     }
 
     fn node_table(&self) -> Table {
-        let mut table = Table::new(["Node", "Slot", "Tray", "Domain", "Health", "GPUs"]);
+        let mut table = Table::new(["Node", "Slot", "Tray", "Domain", "Clique", "Health", "GPUs"]);
         for node in &self.rack.nodes {
             let all = |cell: &dyn Fn(&Member) -> String| {
                 let values = node.gpus.iter().map(cell).filter(|value| value != NONE);
                 let values = values.unique().join(",");
                 or((!values.is_empty()).then_some(values), NONE)
             };
-            let is_outside = self.rack.outside.iter().any(|out| out.node == node.node);
+
             let style = match node.severity() {
-                None if is_outside || node.not_read.is_some() => WARNING,
+                None if self.is_outside(&node.node) || node.not_read.is_some() => WARNING,
                 severity => layout::style(severity),
             };
             let cells = [
@@ -99,17 +99,19 @@ impl Fabric {
                 all(&|gpu| or(gpu.slot, NONE)),
                 all(&|gpu| or(gpu.tray, NONE)),
                 all(&|gpu| self.domain_of(gpu)),
+                all(&|gpu| or(gpu.clique, NONE)),
                 all(&health),
                 layout::why_empty(node).unwrap_or_else(|| joined(node)),
             ];
             table.row(style, cells);
         }
-        table
+        table.without_blank_columns()
     }
 
     /// A cluster's UUID is too long for every row, so rows give its number in the table of domains.
     fn domain_of(&self, gpu: &Member) -> String {
-        match self.rack.domains.iter().position(|domain| domain.has(gpu)) {
+        let is_its = |domain: &Domain| gpu.domain() == Some(domain.id());
+        match self.rack.domains.iter().position(is_its) {
             Some(place) => (place + 1).to_string(),
             None if gpu.state == JoinState::Joined => "local".into(),
             None => NONE.into(),
@@ -135,25 +137,37 @@ impl Fabric {
         let Rack {
             domains, outside, ..
         } = &self.rack;
-        match domains.first() {
-            None => writeln!(f, "\nNo GPU reports a fabric that reaches beyond its node."),
-            Some(largest) if !largest.common => writeln!(
-                f,
-                "\n{WARNING}There is no common domain{WARNING:#}: the largest are of one size."
-            ),
-            Some(_) if outside.is_empty() => {
-                writeln!(f, "\n{GOOD}Every GPU is in the common domain.{GOOD:#}")
-            }
-            Some(_) => {
-                let count = counted(outside.len(), "node");
-                writeln!(f, "\n{BAD}Outside the common domain (1): {count}{BAD:#}")?;
-                let mut table = Table::without_header();
-                for outsider in outside {
-                    table.row(Style::new(), [&outsider.node, &outsider.why]);
-                }
-                write!(f, "{table}")
-            }
+        let is_split = |domain: &Domain| {
+            !domain.common && !domain.nodes.iter().all(|node| self.is_outside(node))
+        };
+        if domains.is_empty() {
+            return writeln!(f, "\nNo GPU reports a fabric that reaches beyond its node.");
         }
+        if domains.iter().any(is_split) {
+            writeln!(
+                f,
+                "\n{WARNING}There is no common domain{WARNING:#} where a rack's largest are of one size."
+            )?;
+        } else if outside.is_empty() {
+            writeln!(
+                f,
+                "\n{GOOD}Every GPU is in its rack's common domain.{GOOD:#}"
+            )?;
+        }
+        if outside.is_empty() {
+            return Ok(());
+        }
+        let names = printable(&fold_hostnames(outside.iter().map(|out| out.node.as_str())));
+        writeln!(f, "\n{BAD}Outside the common domain:{BAD:#} {names}")?;
+        let mut table = Table::without_header();
+        for outsider in outside {
+            table.row(Style::new(), [&outsider.node, &outsider.why]);
+        }
+        write!(f, "{table}")
+    }
+
+    fn is_outside(&self, node: &str) -> bool {
+        self.rack.outside.iter().any(|out| out.node == node)
     }
 }
 
@@ -168,7 +182,8 @@ fn joined(node: &Node) -> String {
 
 fn health(gpu: &Member) -> String {
     match gpu.state {
-        JoinState::Joined | JoinState::Unreadable => or(gpu.health, NOT_READ),
+        JoinState::Joined => or(gpu.health, "not reported"),
+        JoinState::Unreadable => NOT_READ.into(),
         _ => NONE.into(),
     }
 }

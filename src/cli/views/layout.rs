@@ -9,7 +9,7 @@ use comfy_table::presets::NOTHING;
 use itertools::Itertools;
 
 use crate::cli::output::{BAD, STRONG, WARNING};
-use crate::model::printable;
+use crate::model::{fold_hostnames, printable};
 use crate::views::{NodeReport, Note, Severity};
 
 /// Stands for a reading that is unsupported, or that failed.
@@ -38,6 +38,20 @@ impl Table {
     pub fn row(&mut self, style: Style, cells: impl IntoIterator<Item = impl Display>) {
         let cells = cells.into_iter().map(|cell| printable(&cell.to_string()));
         self.rows.push((style, cells.collect()));
+    }
+
+    /// Leaves out the columns in which no row has anything to say.
+    pub fn without_blank_columns(mut self) -> Self {
+        let body = &self.rows[1..];
+        let is_blank = |column: &usize| body.iter().all(|(_, cells)| cells[*column] == NONE);
+        let blank = (0..self.rows[0].1.len()).filter(is_blank).collect_vec();
+        for (_, cells) in &mut self.rows {
+            blank
+                .iter()
+                .rev()
+                .for_each(|column| drop(cells.remove(*column)));
+        }
+        self
     }
 
     fn arranged(&self) -> comfy_table::Table {
@@ -70,6 +84,27 @@ pub fn style(severity: Option<Severity>) -> Style {
         Some(Severity::Warning) => WARNING,
         None => Style::new(),
     }
+}
+
+/// Sorts things into sets that look alike, in order of first appearance.
+pub fn alike<T, Look: PartialEq>(
+    things: impl IntoIterator<Item = T>,
+    look: impl Fn(&T) -> Look,
+) -> Vec<Vec<T>> {
+    let mut sets: Vec<(Look, Vec<T>)> = Vec::new();
+    for thing in things {
+        let its_look = look(&thing);
+        match sets.iter_mut().find(|(look, _)| *look == its_look) {
+            Some((_, set)) => set.push(thing),
+            None => sets.push((its_look, vec![thing])),
+        }
+    }
+    sets.into_iter().map(|(_, set)| set).collect()
+}
+
+/// "n[1-3,7]".
+pub fn hostlist<G>(nodes: &[&NodeReport<G>]) -> String {
+    fold_hostnames(nodes.iter().map(|node| node.node.as_str()))
 }
 
 /// "0-3,8".

@@ -3,15 +3,16 @@
 use std::fmt;
 
 use anstyle::Style;
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::Source;
 use super::layout::{self, NONE, NOT_READ, Table, or};
 use crate::cli::output::{BAD, FAINT, WARNING};
 use crate::cli::{Common, Outcome};
-use crate::model::{LinkIndex, LinkState};
+use crate::model::LinkState;
 use crate::views::NodeReport;
-use crate::views::links::{self, GpuLinks, LinkStatus, MegabytesPerSecond, Remote, RemoteKind};
+use crate::views::links::{self, GpuLinks, Link, LinkStatus, MegabytesPerSecond, RemoteKind};
 
 type Node = NodeReport<GpuLinks>;
 
@@ -29,23 +30,75 @@ pub fn run(source: &Source, common: &Common) -> Outcome {
 
 impl fmt::Display for Links {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.verbose || self.nodes.len() == 1 {
-            return layout::write_each(f, &self.nodes, write_node);
+        let nodes = &self.nodes;
+        if self.verbose || nodes.len() == 1 {
+            layout::write_each(f, nodes, |f, node| self.write_node(f, node))?;
+        } else {
+            write!(f, "{}", node_table(nodes))?;
+            self.write_links(f, nodes, LinkStatus::needs_a_look)?;
         }
-        write!(f, "{}", node_table(&self.nodes))?;
-        write_links(f, &self.nodes, LinkStatus::needs_a_look)?;
-        layout::write_notes(f, &self.nodes)
+        let mut gpus = nodes.iter().flat_map(|node| &node.gpus);
+        if gpus.any(|gpu| gpu.links_up > Some(0)) {
+            writeln!(
+                f,
+                "\n{FAINT}GB/s are in each direction. Errors count from when the driver loaded.{FAINT:#}"
+            )?;
+        }
+        layout::write_notes(f, nodes)
     }
 }
 
-fn write_node(f: &mut fmt::Formatter, node: &Node) -> fmt::Result {
-    let alone = std::slice::from_ref(node);
-    layout::write_headline(f, &node.node, &models(node))?;
-    if !node.gpus.is_empty() {
-        write!(f, "\n{}", gpu_table(node))?;
+impl Links {
+    fn write_node(&self, f: &mut fmt::Formatter, node: &Node) -> fmt::Result {
+        layout::write_headline(f, &node.node, &models(node))?;
+        if !node.gpus.is_empty() {
+            write!(f, "\n{}", gpu_table(node))?;
+        }
+        self.write_links(f, std::slice::from_ref(node), |_| true)
     }
-    write_links(f, alone, |_| true)?;
-    layout::write_notes(f, alone)
+
+    /// One row for each set of a GPU's links that read alike, so that an odd one stands out.
+    fn write_links(
+        &self,
+        f: &mut fmt::Formatter,
+        nodes: &[Node],
+        is_wanted: fn(&LinkStatus) -> bool,
+    ) -> fmt::Result {
+        let mut rows = Vec::new();
+        for node in nodes {
+            for gpu in &node.gpus {
+                let name = match nodes {
+                    [_] => gpu.gpu.to_string(),
+                    _ => format!("{} {}", node.node, gpu.gpu),
+                };
+                let links = gpu.links.iter().filter(|link| is_wanted(&link.status));
+                let sets = layout::alike(links, |link| {
+                    (
+                        self.verbose.then_some(link.link),
+                        on_any_switch(&link.status),
+                    )
+                });
+                rows.extend(sets.into_iter().map(|links| (name.clone(), links)));
+            }
+        }
+        if rows.is_empty() {
+            return Ok(());
+        }
+        write!(f, "\n{}", link_table(&rows))
+    }
+}
+
+/// Which switch a link leads to does not make it odd.
+fn on_any_switch(link: &LinkStatus) -> LinkStatus {
+    let mut link = link.clone();
+    if let Some(end) = link
+        .far_end
+        .as_mut()
+        .filter(|end| end.kind == RemoteKind::Switch)
+    {
+        end.pci = None;
+    }
+    link
 }
 
 fn models(node: &Node) -> String {
@@ -93,15 +146,19 @@ fn gigabytes(speed: MegabytesPerSecond) -> String {
     format!("{:.1}", speed as f64 / 1000.0)
 }
 
+/// Nodes that read alike share a row, whose figures are those of each.
 fn node_table(nodes: &[Node]) -> Table {
-    let mut table = Table::new([&["Node"][..], &TOTALS, &["GPUs"]].concat());
-    for node in nodes {
-        let style = match node.not_read {
-            Some(_) => WARNING,
-            None => layout::style(node.severity()),
-        };
-        let cells = [node.node.clone()].into_iter().chain(totals(&node.gpus));
-        table.row(style, cells.chain([models(node)]));
+    let style = |node: &Node| match node.not_read {
+        Some(_) => WARNING,
+        None => layout::style(node.severity()),
+    };
+    let cells = |node: &Node| [&totals(&node.gpus)[..], &[models(node)]].concat();
+    let mut table = Table::new([&["Nodes"][..], &TOTALS, &["GPUs"]].concat());
+    for set in layout::alike(nodes, |node| (style(node), cells(node))) {
+        table.row(
+            style(set[0]),
+            [vec![layout::hostlist(&set)], cells(set[0])].concat(),
+        );
     }
     table
 }
@@ -127,7 +184,7 @@ fn remarks(gpu: &GpuLinks) -> String {
         (slow > 0).then(|| format!("{slow} slow")),
         (!gpu.c2c.is_empty()).then(|| format!("C2C {c2c_up} of {} up", gpu.c2c.len())),
     ];
-    remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")
+    remarks.into_iter().flatten().join("; ")
 }
 
 type ErrorColumn = (&'static str, fn(&links::Errors) -> Option<String>);
@@ -145,34 +202,17 @@ const ERROR_COLUMNS: [ErrorColumn; 5] = [
     }),
 ];
 
-/// One row for each set of a GPU's links that read alike, so that an odd one stands out.
-fn write_links(
-    f: &mut fmt::Formatter,
-    nodes: &[Node],
-    is_wanted: fn(&LinkStatus) -> bool,
-) -> fmt::Result {
-    let mut rows = Vec::new();
-    for node in nodes {
-        for gpu in &node.gpus {
-            let name = match nodes {
-                [_] => gpu.gpu.to_string(),
-                _ => format!("{} {}", node.node, gpu.gpu),
-            };
-            let sets = alike(gpu).into_iter().filter(|(link, _)| is_wanted(link));
-            rows.extend(sets.map(|(link, numbers)| (name.clone(), numbers, link)));
-        }
-    }
-    if rows.is_empty() {
-        return Ok(());
-    }
-
+fn link_table(rows: &[(String, Vec<&Link>)]) -> Table {
     // Each generation has its own counters.
-    let is_reported =
-        |(_, read): &&ErrorColumn| rows.iter().any(|row| read(&row.2.errors).is_some());
-    let counters: Vec<&ErrorColumn> = ERROR_COLUMNS.iter().filter(is_reported).collect();
+    let is_reported = |(_, read): &&ErrorColumn| {
+        let mut errors = rows.iter().map(|(_, links)| &links[0].status.errors);
+        errors.any(|errors| read(errors).is_some())
+    };
+    let counters = ERROR_COLUMNS.iter().filter(is_reported).collect_vec();
     let header = ["GPU", "Links", "State", "Gen", "GB/s", "Far end"].into_iter();
     let mut table = Table::new(header.chain(counters.iter().map(|(title, _)| *title)));
-    for (name, numbers, link) in &rows {
+    for (name, links) in rows {
+        let link = &links[0].status;
         let (state, style) = state(link);
         let absent = match link.state {
             LinkState::Down => NONE,
@@ -180,28 +220,17 @@ fn write_links(
         };
         let cells = [
             name.clone(),
-            layout::ranges(numbers),
+            layout::ranges(&links.iter().map(|link| link.link).collect_vec()),
             state.to_owned(),
             or(link.generation, absent),
             or(link.megabytes_per_second.map(gigabytes), absent),
-            or(link.far_end.as_ref().map(far_end), absent),
+            or(far_ends(links), absent),
         ];
         let counts = counters.iter().map(|(_, read)| read(&link.errors));
         let counts = counts.map(|count| or(count, absent));
         table.row(style, cells.into_iter().chain(counts));
     }
-    write!(f, "\n{table}")
-}
-
-fn alike(gpu: &GpuLinks) -> Vec<(&LinkStatus, Vec<LinkIndex>)> {
-    let mut sets: Vec<(&LinkStatus, Vec<LinkIndex>)> = Vec::new();
-    for link in &gpu.links {
-        match sets.iter_mut().find(|(status, _)| **status == link.status) {
-            Some((_, numbers)) => numbers.push(link.link),
-            None => sets.push((&link.status, vec![link.link])),
-        }
-    }
-    sets
+    table
 }
 
 fn state(link: &LinkStatus) -> (&'static str, Style) {
@@ -215,17 +244,21 @@ fn state(link: &LinkStatus) -> (&'static str, Style) {
     }
 }
 
-fn far_end(end: &Remote) -> String {
+fn far_ends(links: &[&Link]) -> Option<String> {
+    let ends = links.iter().filter_map(|link| link.status.far_end.as_ref());
+    let ends = ends.unique_by(|end| end.pci).collect_vec();
+    let end = ends.first()?;
     let name = match (end.kind, end.index, end.pci) {
+        _ if ends.len() > 1 => format!("{} switches", ends.len()),
         (RemoteKind::Gpu, Some(index), _) => format!("GPU{index}"),
         (RemoteKind::Gpu, None, Some(pci)) => format!("GPU {pci}"),
         (RemoteKind::Gpu, None, None) => "a GPU".to_owned(),
         (RemoteKind::Switch, _, Some(pci)) => format!("switch {pci}"),
         (RemoteKind::Switch, _, None) => "a switch".to_owned(),
     };
-    if end.remembered {
+    Some(if end.remembered {
         format!("was {name}")
     } else {
         name
-    }
+    })
 }

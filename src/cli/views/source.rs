@@ -9,7 +9,7 @@ use serde::Serialize;
 use walkdir::{DirEntry, WalkDir};
 
 use super::layout::warn;
-use crate::act::Scrutiny;
+use crate::act::{LocalNode, Scrutiny};
 use crate::cli::{Common, Exit, Outcome, snapshot};
 use crate::model::{Snapshot, counted, printable};
 use crate::views::NodeReport;
@@ -19,7 +19,7 @@ pub struct Source {
     /// Show saved snapshots in place of this node: files, directories of them, or - for standard input
     #[arg(long, value_name = "SNAPSHOT", num_args = 1..)]
     from: Vec<PathBuf>,
-    /// Show each of several nodes in full
+    /// Show every node and link by itself, even those that are alike
     #[arg(long, short)]
     pub verbose: bool,
 }
@@ -34,7 +34,7 @@ impl Source {
     ) -> Outcome {
         let (mut nodes, mut errors) = (Vec::new(), Vec::new());
         if self.from.is_empty() {
-            let snapshot = snapshot::take(&common.local_node()?, Scrutiny::Survey)?;
+            let snapshot = snapshot::take(&this_node(common)?, Scrutiny::Survey)?;
             nodes.push(report(&snapshot));
         }
         for file in self.from.iter().flat_map(|path| files(path)) {
@@ -64,6 +64,17 @@ impl Source {
             count => bail!("{} left out", counted(count, "snapshot")),
         }
     }
+}
+
+/// A user may look too. Without the state, all that is lost is what the node showed before.
+fn this_node(common: &Common) -> anyhow::Result<LocalNode> {
+    if rustix::process::geteuid().is_root() {
+        return common.local_node();
+    }
+    Ok(LocalNode::open(
+        common.options.node(),
+        common.options.load()?,
+    ))
 }
 
 /// The path itself, or every file below it but hidden ones.

@@ -49,9 +49,9 @@ impl fmt::Display for Findings<'_> {
 fn verdict(ticket: &Ticket) -> String {
     let qualifying = ticket.gpus.iter().filter_map(|part| {
         let names = part.criteria_met().map(|met| met.name).join(" and ");
-        (!names.is_empty()).then(|| format!("{} ({names})", part.gpu))
+        (!names.is_empty()).then(|| format!("{}: {names}", part.gpu.with_address()))
     });
-    let qualifying = qualifying.format(", ").to_string();
+    let qualifying = qualifying.format("; ").to_string();
     let is_unread = |part: &&Part| part.criteria.iter().any(|it| it.status == Status::NotRead);
     match ticket.gpus.iter().filter(is_unread).count() {
         _ if !qualifying.is_empty() => format!("a replacement criterion is met by {qualifying}"),

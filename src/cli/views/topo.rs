@@ -9,7 +9,7 @@ use super::Source;
 use super::layout::{self, NOT_READ, Table, or};
 use crate::cli::output::FAINT;
 use crate::cli::{Common, Outcome};
-use crate::model::{counted, fold_hostnames};
+use crate::model::counted;
 use crate::views::NodeReport;
 use crate::views::topo::{self, GpuPlace, Path};
 
@@ -38,14 +38,10 @@ impl fmt::Display for Topology {
 impl Topology {
     /// Nodes that are wired alike share one matrix, and the commonest comes first.
     fn layouts(&self) -> Vec<Vec<&Node>> {
-        let mut layouts: Vec<Vec<&Node>> = Vec::new();
-        for node in &self.nodes {
-            let is_its_own = |layout: &&mut Vec<&Node>| !self.verbose && is_alike(layout[0], node);
-            match layouts.iter_mut().find(is_its_own) {
-                Some(layout) => layout.push(node),
-                None => layouts.push(vec![node]),
-            }
-        }
+        let mut layouts = layout::alike(&self.nodes, |node| {
+            let matrix = node.gpus.iter().map(row).collect_vec();
+            (self.verbose.then_some(&node.node), &node.not_read, matrix)
+        });
         layouts.sort_by_key(|nodes| std::cmp::Reverse(nodes.len()));
         layouts
     }
@@ -70,13 +66,6 @@ impl Topology {
     }
 }
 
-fn is_alike(one: &Node, other: &Node) -> bool {
-    fn rows(node: &Node) -> impl Iterator<Item = Vec<String>> {
-        node.gpus.iter().map(row)
-    }
-    one.not_read == other.not_read && rows(one).eq(rows(other))
-}
-
 fn row(gpu: &GpuPlace) -> Vec<String> {
     let mut cells = vec![gpu.gpu.to_string()];
     cells.extend(gpu.paths.iter().map(Path::to_string));
@@ -85,7 +74,7 @@ fn row(gpu: &GpuPlace) -> Vec<String> {
 }
 
 fn write_matrix(f: &mut fmt::Formatter, nodes: &[&Node]) -> fmt::Result {
-    let names = fold_hostnames(nodes.iter().map(|node| node.node.as_str()));
+    let names = layout::hostlist(nodes);
     let node = nodes[0];
     if let Some(why) = layout::why_empty(node) {
         return layout::write_headline(f, &names, &why);

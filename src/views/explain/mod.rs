@@ -86,18 +86,15 @@ impl Explanation {
         let usual = assess(message, GpuTraits::default(), &ClassOverrides::new());
         let chosen = name.code.and_then(|code| overrides.get(&code).copied());
         let topic = Self::of_printed(Topic::of_logged(name, &usual));
-        let (title, gpuvet) = match (name.code, chosen) {
-            (None, _) => (topic.title, topic.gpuvet),
-            (Some(_), None) => {
-                let sentences = [action(usual.class)].into_iter().chain(exception(name));
-                (
-                    format!("{name}: {}", usual.summary),
-                    sentences.format(" ").to_string(),
-                )
-            }
-            (Some(_), Some(class)) => (
-                format!("{name}: {}", usual.summary),
+        let (title, gpuvet) = match (name.code, chosen, exception(name, usual.class)) {
+            (None, ..) => (topic.title, topic.gpuvet),
+            (_, Some(class), _) => (
+                title(name, &usual.summary),
                 format!("{} This site's xid.class says so.", action(class)),
+            ),
+            (_, None, exception) => (
+                title(name, &usual.summary),
+                [action(usual.class)].into_iter().chain(exception).join(" "),
             ),
         };
         Self {
@@ -111,6 +108,23 @@ impl Explanation {
             ..topic
         }
     }
+}
+
+/// A switch's errors have only the driver's names, which open with the unit that failed.
+fn title(name: EventName, summary: &str) -> String {
+    let listed = catalog::entry(name).summary;
+    let unit = match listed.split('_').next() {
+        Some("HOST") => "the switch itself",
+        Some("NPORT") => "a port's routing",
+        Some("NXBAR") => "the crossbar",
+        Some("NVLTLC") => "a link's transaction layer",
+        Some("DLPL") => "a link's data or physical layer",
+        Some("NVLIPT" | "MINION") => "a link's controller",
+        Some("SOE") => "the management processor",
+        Some("CCI" | "OSFP") => "a cable module",
+        _ => return format!("{name}: {summary}"),
+    };
+    format!("{name}: {listed}, in {unit}")
 }
 
 fn action(class: Class) -> &'static str {
@@ -127,7 +141,7 @@ fn action(class: Class) -> &'static str {
 }
 
 /// Where more than the number decides what gpuvet does.
-fn exception(name: EventName) -> Option<&'static str> {
+fn exception(name: EventName, class: Class) -> Option<&'static str> {
     Some(match name.xid() {
         Some(63) => "Where the GPU has a flag for the pending remap, that flag decides.",
         Some(64) => {
@@ -137,12 +151,15 @@ fn exception(name: EventName) -> Option<&'static str> {
         Some(94) => {
             "The job is told that hardware killed it. A line with \"RST: Yes\" needs a reset."
         }
+        Some(95) => "The job is told that its results are suspect.",
         Some(109) => "If the driver then asks for a reset, it drains.",
         Some(144..=150) => {
             "A line that says Fatal needs a reset, and one that says Nonfatal does not."
         }
         Some(154) => "The action that the line names decides: none, a reset or a reboot.",
-        None if name.kind == EventKind::Sxid => "A line that says Fatal needs at least a reset.",
+        None if name.kind == EventKind::Sxid && class < Class::Reset => {
+            "A line that says Fatal needs at least a reset."
+        }
         _ => return None,
     })
 }

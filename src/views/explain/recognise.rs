@@ -28,11 +28,16 @@ pub fn mentions(text: &str) -> Vec<Mention> {
     }
     let (mut found, mut prose) = (Vec::new(), String::new());
     for line in text.split(['\n', '\r']) {
-        // The rest of a driver's line is not searched, since it holds a name that a user chose.
-        match driver_line(line) {
-            Some(message) => found.push(message),
-            None => prose.extend(words(line).chain(["\n"]).flat_map(|word| [word, " "])),
-        }
+        let message = driver_line(line);
+        let rest = match &message {
+            // It can end in "caused by previous Xid 149".
+            Some(teardown) if teardown.name.xid() == Some(45) => &teardown.text,
+            // The rest of a driver's line holds a name that a user chose.
+            Some(_) => "",
+            None => line,
+        };
+        prose.extend(words(rest).chain(["\n"]).flat_map(|word| [word, " "]));
+        found.extend(message);
     }
     prose.make_ascii_lowercase();
 

@@ -1,19 +1,20 @@
 //! What a vendor wants to know of a node: which GPU, what is wrong, and whether it qualifies for replacement.
 
 mod criteria;
-mod evidence;
+mod dossier;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::survey::Survey;
+use super::survey::{Survey, in_full};
 use crate::model::{
     Gpu, GpuId, HistoryEntry, Hold, Inventory, KernelLog, KnownGpu, Moment, Record, Remedy,
     Snapshot, Symptom, counted,
 };
 use crate::plan::{self, Trigger};
 pub use criteria::{Criterion, Status};
-pub use evidence::Evidence;
+pub use dossier::Dossier;
 
 #[derive(Debug, Serialize)]
 pub struct Ticket {
@@ -56,12 +57,12 @@ pub struct Fault {
 }
 
 impl Ticket {
-    pub fn new(evidence: &Evidence) -> Self {
-        let Evidence {
+    pub fn new(dossier: &Dossier) -> Self {
+        let Dossier {
             snapshot,
             history,
             log,
-        } = evidence;
+        } = dossier;
         let probed = snapshot.observation.gpus();
         let is_gone = |known: &&KnownGpu| !probed.iter().any(|gpu| gpu.id.is(&known.id));
         let gone = snapshot.state.gpus.iter().filter(is_gone).map(|known| Gpu {
@@ -125,7 +126,7 @@ impl Part {
     }
 }
 
-/// Those that have ended, then all that `gpuvet check` would report now.
+/// Those that have ended, and all that `gpuvet check` would report now, oldest first.
 fn faults(snapshot: &Snapshot, history: &[HistoryEntry]) -> Vec<Fault> {
     let Snapshot {
         node,
@@ -151,17 +152,20 @@ fn faults(snapshot: &Snapshot, history: &[HistoryEntry]) -> Vec<Fault> {
     let warnings = findings.filter(|finding| finding.drain.is_none());
     let warnings = warnings.map(|finding| Fault::seen(&finding.symptom, &observation.now));
     let current = holds.iter().map(Fault::held).chain(warnings);
-    ended.chain(current).collect()
+    ended
+        .chain(current)
+        .sorted_by_key(|fault| fault.time)
+        .collect()
 }
 
 impl Fault {
     fn seen(symptom: &Symptom, when: &Moment) -> Self {
         let logged = symptom.logged.map(|logged| when.wall_at(logged.first));
-        let detail = symptom.detail.iter().map(|detail| format!("; {detail}"));
+
         Self {
             gpu: symptom.gpu.clone(),
             time: logged.unwrap_or(when.wall),
-            message: symptom.headline() + &detail.collect::<String>(),
+            message: in_full(symptom),
             remedy: None,
             ended: None,
         }

@@ -9,14 +9,14 @@ use crate::model::{Event, HistoryEntry, KernelLog, Moment, Record, Snapshot, Upt
 const WITHHELD: &str = "(withheld; `gpuvet history` on the node has it)";
 
 #[derive(Debug)]
-pub struct Evidence {
+pub struct Dossier {
     pub snapshot: Snapshot,
     pub history: Vec<HistoryEntry>,
     /// All of this boot's, where the snapshot has only what no hook has seen yet.
     pub log: KernelLog,
 }
 
-impl Evidence {
+impl Dossier {
     /// The log's parser has already dropped process names, and gpuvet knows jobs only by number.
     /// That leaves what a site's own repair commands printed, which can list processes and owners.
     pub fn new(snapshot: Snapshot, mut history: Vec<HistoryEntry>, log: KernelLog) -> Self {
