@@ -22,7 +22,7 @@ impl Controller {
                     then printf 'State=IDLE+DRAIN\nReason=%s [root@0]\n' "$(cat reason)"
                     else echo State=IDLE
                     fi
-                    if [ -e doomed ]; then rm doomed reason; echo 2 >boot; fi ;;
+                    if [ -e next ]; then mv next now; sh now >&2; fi ;;
                 update*state=drain*) printf %s "${4#reason=}" >reason ;;
                 update*state=resume) rm reason ;;
                 *) exit 1 ;;
@@ -46,9 +46,14 @@ impl Controller {
         fs::remove_file(self.dir.join("reason")).expect("the node is drained");
     }
 
+    /// Runs this shell text once, between an answer about the node and gpuvet's reading of it.
+    pub fn after_the_next_answer(&self, script: &str) {
+        write_file(self.dir.join("next"), script);
+    }
+
     /// It shows the drain once more, and then restarts without it.
     pub fn crash_after_the_next_answer(&self) {
-        write_file(self.dir.join("doomed"), "");
+        self.after_the_next_answer("rm reason; echo 2 >boot");
     }
 
     /// The rest of the cluster: this many nodes that were drained for a hang `minutes` ago.

@@ -88,6 +88,24 @@ fn a_restart_just_after_an_answer_does_not_pass_for_a_resume() {
 }
 
 #[test]
+fn a_prolog_that_left_the_gpus_to_a_repair_probes_if_the_hold_ends_meanwhile() {
+    let node = node();
+    let controller = Controller::start(&node);
+    suffer(&node, 3, 119);
+    let repair = fs::File::create(node.root().join("run/gpuvet/repair.lock")).unwrap();
+    repair.lock().unwrap();
+    node.links_down(0, [0]);
+    let probes = node.probes();
+    assert!(!admits(&node));
+    assert_eq!(node.probes(), probes);
+
+    let (gpuvet, config) = (rig::built("gpuvet"), node.config());
+    controller.after_the_next_answer(&format!("{gpuvet:?} clear --node n1 --config {config:?}"));
+    assert!(!admits(&node));
+    assert_says(&controller.reason().unwrap(), "link 0 down");
+}
+
+#[test]
 fn an_epilog_killed_at_any_moment_loses_no_fault() {
     const MOMENTS: u32 = 12;
     let node = node();
