@@ -145,7 +145,9 @@ pub fn witness(runs: &mut [Run], occurrence: &Occurrence) {
 
 fn note(run: &mut Run, new: Sighting) {
     let is_a_repeat = |old: &&mut Sighting| {
-        (&old.kind, old.code, &old.gpu, old.blame) == (&new.kind, new.code, &new.gpu, new.blame)
+        let is_the_same_error = (&old.kind, old.code, &old.gpu) == (&new.kind, new.code, &new.gpu);
+        // One code can mean either: an Xid 94 may or may not leave the GPU usable.
+        is_the_same_error && (old.blame, old.lasting) == (new.blame, new.lasting)
     };
     if let Some(old) = run.sightings.iter_mut().find(is_a_repeat) {
         // After a pause it is another incident, and news again, unless the GPU was already beyond use.
@@ -163,11 +165,14 @@ fn note(run: &mut Run, new: Sighting) {
 
 /// The error that the job's user has yet to hear about. Each incident is told once.
 pub fn take_news(run: &mut Run) -> Option<Sighting> {
+    // Whatever else has been said, the user must hear that the results are suspect.
+    let was_warned = run.sightings.iter().any(|old| old.told && old.uncontained);
     let is_covered_by = |new: &Sighting, told: &Sighting| {
         let same_incident = new.last_seen.since(told.last_seen) <= INCIDENT_WINDOW;
         let same_dead_gpu =
             told.lasting && GpuId::same_subject(told.gpu.as_ref(), new.gpu.as_ref());
-        told.told && told.blame >= new.blame && (same_incident || same_dead_gpu)
+        let is_worse = new.blame > told.blame || (new.uncontained && !was_warned);
+        told.told && !is_worse && (same_incident || same_dead_gpu)
     };
     // In a job of many nodes, only the one with the fault speaks.
     let untold = run

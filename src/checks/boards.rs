@@ -1,7 +1,7 @@
 //! Boards whose number of NVLinks is fixed, and confirmed by listings from real nodes.
 //!
 //! Bridge cards are absent because any number of bridges is a valid build. So are boards whose count
-//! is known only from a data sheet: they are judged by what they showed before.
+//! is known only from a data sheet: they are judged by what they and their siblings show.
 
 #[derive(Clone, Copy, Debug)]
 pub struct FixedBoard {
@@ -28,4 +28,9 @@ pub fn fixed_board(device_id: u16) -> Option<FixedBoard> {
         gpus,
         needs_fabric,
     })
+}
+
+/// GH200, GB200 and GB300, whose GPUs reach the CPU over C2C links.
+pub fn has_grace_cpu(device_id: u16) -> bool {
+    matches!(device_id, 0x2342 | 0x2348 | 0x2941 | 0x31C2)
 }

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::wiring::may_have_mig;
 use super::{Complaint, Judgement, Node, Outcome, Rule, Ruling};
 use crate::model::{
     Architecture, Drain, Fabric, FabricState, Gpu, Hardware, NvmlCode, Remedy, Signal,
@@ -28,12 +29,22 @@ fn joined(gpu: &Gpu) -> Option<&Fabric> {
         .filter(|fabric| fabric.state == FabricState::COMPLETE && fabric.status == 0)
 }
 
+fn domain_of(gpu: &Gpu) -> Option<(&str, u32)> {
+    joined(gpu).map(|fabric| (fabric.cluster_uuid.as_str(), fabric.clique))
+}
+
+/// GPUs in different NVLink domains are not meant to reach each other.
+pub fn are_kept_apart(left: &Gpu, right: &Gpu) -> bool {
+    let domains = domain_of(left).zip(domain_of(right));
+    domains.is_some_and(|(left, right)| left != right)
+}
+
 fn membership(gpu: &Gpu, node: &Node) -> Ruling {
     let fabric = gpu.fabric.or_why_not()?;
     if !is_attached(gpu) {
         return Err("not attached to a fabric".into());
     }
-    if gpu.has_mig() || node.hardware.host.nvlink_disabled {
+    if may_have_mig(gpu) || node.hardware.host.nvlink_disabled {
         return Err("a GPU with MIG on or NVLink off does not join the fabric".into());
     }
     if node.gpus().len() == 1 && is_joining(gpu) {
@@ -107,9 +118,6 @@ pub fn health_complaints(mask: u32) -> Vec<(&'static str, bool)> {
 
 /// A site may split a node between partitions on purpose, so this only warns.
 fn domain(gpu: &Gpu, node: &Node) -> Ruling {
-    fn domain_of(gpu: &Gpu) -> Option<(&str, u32)> {
-        joined(gpu).map(|fabric| (fabric.cluster_uuid.as_str(), fabric.clique))
-    }
     let Some(own @ (cluster, clique)) = domain_of(gpu) else {
         return Ok(Outcome::NotApplicable);
     };

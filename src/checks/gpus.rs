@@ -2,8 +2,8 @@
 
 use super::{Complaint, Judgement, Node, Outcome, Rule, Ruling};
 use crate::model::{
-    BusOwner, Drain, Gpu, GpuId, Host, NvmlCode, Policy, ProbeEnd, Remedy, Response, Signal, State,
-    show_duration,
+    BusOwner, Condition, Drain, Gpu, GpuId, Host, NvmlCode, Policy, ProbeEnd, Reading, Remedy,
+    Response, Signal, State, show_duration,
 };
 
 pub const RULES: &[Rule] = &[(Signal::Response, response)];
@@ -47,9 +47,7 @@ fn driver(node: &Node) -> Ruling {
             reboot
         })
     };
-    let is_refused = |gpu: &Gpu| {
-        matches!(gpu.response, Response::Refused(_)) && gpu.alarm.is_none() && !gpu.is_lost()
-    };
+    let is_refused = |gpu: &Gpu| refusal(gpu).is_some() && gpu.alarm.is_none() && !gpu.is_lost();
 
     match &probe.end {
         ProbeEnd::Finished if !probe.gpus.is_empty() && probe.gpus.iter().all(is_refused) => {
@@ -109,9 +107,28 @@ fn response(gpu: &Gpu, node: &Node) -> Ruling {
                 .drain(Drain::live(Remedy::Reboot).inferred().killing_jobs())
         }
         (_, Response::Unfinished, _) => Err("no answer".into()),
-        (_, Response::Refused(code), _) => Err(code.to_string()),
-        (Some(NvmlCode::CORRUPTED_INFOROM), ..) => Complaint::new("has a corrupt InfoROM").warn(),
-        (_, Response::Complete, _) => Ok(Outcome::Good),
+        _ => match refusal(gpu) {
+            Some(code) => Complaint::new(format!("answers only with {code}")).warn_unchecked(),
+            None if gpu.alarm == Some(NvmlCode::CORRUPTED_INFOROM) => {
+                Complaint::new("has a corrupt InfoROM").warn()
+            }
+            None => Ok(Outcome::Good),
+        },
+    }
+}
+
+/// The error from a GPU that cannot be opened, or that fails even the plainest queries.
+fn refusal(gpu: &Gpu) -> Option<NvmlCode> {
+    let Condition {
+        celsius,
+        clock_reasons,
+        pcie_width,
+        ..
+    } = gpu.condition;
+    match (gpu.response, celsius, clock_reasons, pcie_width) {
+        (Response::Refused(code), ..) => Some(code),
+        (_, Reading::Failed(code), Reading::Failed(_), Reading::Failed(_)) => Some(code),
+        _ => None,
     }
 }
 

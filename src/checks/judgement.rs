@@ -12,6 +12,8 @@ pub enum Outcome {
     /// This GPU has no such thing, and nobody would expect it to.
     NotApplicable,
     Bad(Complaint),
+    /// The reading is missing where it should not be. That is worth a warning, and ends no hold.
+    Unchecked(Complaint),
 }
 
 pub struct Complaint {
@@ -40,12 +42,30 @@ impl Complaint {
         Ok(Outcome::Bad(self))
     }
 
+    pub fn warn_unchecked(self) -> Ruling {
+        Ok(Outcome::Unchecked(self))
+    }
+
     pub fn drain(self, drain: Drain) -> Ruling {
         Self {
             drain: Some(drain),
             ..self
         }
         .warn()
+    }
+
+    fn about(self, signal: Signal, gpu: Option<&GpuId>) -> Finding {
+        let symptom = Symptom {
+            signal,
+            gpu: gpu.cloned(),
+            summary: self.summary,
+            detail: self.detail,
+            logged: None,
+        };
+        Finding {
+            symptom,
+            drain: self.drain,
+        }
     }
 }
 
@@ -68,32 +88,24 @@ pub struct Judgement {
 
 impl Judgement {
     pub(super) fn add(&mut self, signal: Signal, gpu: Option<&GpuId>, ruling: Ruling) {
-        let gpu = gpu.cloned();
         match ruling {
             Err(why) => self.not_checked.push(NotChecked {
                 check: signal.check(),
                 signal,
-                gpu,
+                gpu: gpu.cloned(),
                 why,
             }),
             Ok(Outcome::NotApplicable) => {}
-            Ok(Outcome::Good) => self.fit.push((signal, gpu)),
-            Ok(Outcome::Bad(Complaint {
-                summary,
-                detail,
-                drain,
-            })) => {
-                if drain.is_none() {
-                    self.fit.push((signal, gpu.clone()));
+            Ok(Outcome::Good) => self.fit.push((signal, gpu.cloned())),
+            Ok(Outcome::Bad(complaint)) => {
+                if complaint.drain.is_none() {
+                    self.add(signal, gpu, Ok(Outcome::Good));
                 }
-                let symptom = Symptom {
-                    signal,
-                    gpu,
-                    summary,
-                    detail,
-                    logged: None,
-                };
-                self.findings.push(Finding { symptom, drain });
+                self.findings.push(complaint.about(signal, gpu));
+            }
+            Ok(Outcome::Unchecked(complaint)) => {
+                self.add(signal, gpu, Err(complaint.summary.clone()));
+                self.findings.push(complaint.about(signal, gpu));
             }
         }
     }

@@ -14,6 +14,7 @@ mod pcie;
 mod recovery;
 mod remap;
 mod thermal;
+mod wiring;
 mod xid;
 
 use crate::model::{Gpu, GpuId, Hardware, KnownGpu, Moment, PciAddress, Policy, Signal, State};
@@ -105,7 +106,7 @@ impl Facts<'_> {
             policy: self.policy,
             state: self.state,
         };
-        nvlink::expected_links(gpu, &node).map(|(count, _)| count)
+        wiring::expected_links(gpu, &node).map(|(count, _)| count)
     }
 
     /// The fullest name for the GPU that a log line means.

@@ -1,13 +1,11 @@
 //! `nvlink`: the links that should be up are up, and carry peer traffic.
-//!
-//! NVML cannot tell a dead link from one that was never wired, so everything rests on knowing how
-//! many to expect.
 
 use itertools::Itertools;
 
-use super::boards::fixed_board;
+use super::boards::has_grace_cpu;
+use super::wiring::{self, far_end, links_up, may_have_mig};
 use super::{Complaint, Node, Outcome, Rule, Ruling, fabric};
-use crate::model::{BusOwner, Certainty, Drain, FarEnd, Gpu, LinkIndex, Reading, Remedy, Signal};
+use crate::model::{Drain, FarEnd, Gpu, LinkIndex, Reading, Remedy, Response, Signal, counted};
 
 pub const RULES: &[Rule] = &[
     (Signal::Links, links),
@@ -17,18 +15,13 @@ pub const RULES: &[Rule] = &[
 
 fn links(gpu: &Gpu, node: &Node) -> Ruling {
     switched_on(gpu, node)?;
-    if gpu.nvlink.states.is_empty() {
-        return Err("no NVLinks reported".into());
-    }
-
-    let working = gpu.nvlink.working().count();
-    let Some((expected, certainty)) =
-        expected_links(gpu, node).filter(|(count, _)| working < *count)
-    else {
-        return against_siblings(gpu, node);
+    let (up, unreadable) = (links_up(gpu), gpu.nvlink.unreadable().count());
+    let (expected, certainty) = match wiring::expected_links(gpu, node) {
+        Some((count, certainty)) if count > up => (count, certainty),
+        _ => return with_none_missing(gpu, node),
     };
-    if working + gpu.nvlink.unreadable().count() >= expected {
-        return Err("some links could not be read".into());
+    if up + unreadable >= expected {
+        return Err(UNREADABLE.into());
     }
 
     // Where it is known which links used to work, the ones that never did are left out.
@@ -37,39 +30,64 @@ fn links(gpu: &Gpu, node: &Node) -> Ruling {
         .map(|known| &known.links)
         .filter(|links| links.len() >= expected);
     let used_to_work = |link: &LinkIndex| remembered.is_none_or(|links| links.contains_key(link));
-    let down: Vec<LinkIndex> = gpu.nvlink.down().filter(used_to_work).collect();
-    if down.is_empty() {
-        return Err(format!("NVML reports only {working} of {expected} links"));
+    let mut dead: Vec<LinkIndex> = gpu.nvlink.down().filter(used_to_work).collect();
+    if dead.is_empty() {
+        return match gpu.response {
+            Response::Complete => {
+                Complaint::new(format!("reports only {up} of {expected} links")).warn_unchecked()
+            }
+            _ => Err("no answer".into()),
+        };
     }
-    let dead: Vec<LinkIndex> = down
-        .into_iter()
-        .filter(|link| !leads_to_an_idle_neighbour(gpu, *link, node))
-        .collect();
+    dead.retain(|link| !wiring::leads_to_an_idle_neighbour(gpu, *link, node));
     if dead.is_empty() {
         return Err("its links lead to a GPU that is in MIG mode, lost or passed through".into());
     }
 
-    let drain = Drain {
-        certainty,
-        ..link_remedy(node)
-    };
     let summary = match dead[..] {
         [link] => format!("link {link} down"),
-        _ => format!("{} links down", dead.len()),
+        // On a bridge card, some of those that are down were never wired.
+        _ => format!("{} down", counted(dead.len().min(expected - up), "link")),
     };
     Complaint::new(summary)
         .detail(describe(gpu, &dead, expected, node))
-        .drain(drain)
+        .drain(Drain {
+            certainty,
+            ..link_remedy(node)
+        })
+}
+
+const UNREADABLE: &str = "some links could not be read";
+
+/// No link is known to be missing, which is good news only if enough is known.
+fn with_none_missing(gpu: &Gpu, node: &Node) -> Ruling {
+    let is_stated = node.policy.expect.nvlinks.is_some();
+    let has_links_down = gpu.nvlink.down().next().is_some();
+    if gpu.nvlink.states.is_empty() {
+        Err("no NVLinks reported".into())
+    } else if gpu.nvlink.unreadable().next().is_some() {
+        Err(UNREADABLE.into())
+    } else if is_stated || !has_links_down {
+        Ok(Outcome::Good)
+    } else if gpu.board.device_id.is_none() {
+        Err("some links are down, and the GPU's model could not be read".into())
+    } else if links_up(gpu) == 0 && wiring::board(gpu).is_some() {
+        Err("no link is up, as in a virtual machine with a part of a board".into())
+    } else {
+        Ok(Outcome::Good)
+    }
 }
 
 fn switched_on(gpu: &Gpu, node: &Node) -> Result<(), String> {
     if node.hardware.host.nvlink_disabled {
-        return Err("switched off in the driver by NvLinkDisable".into());
+        Err("switched off in the driver by NvLinkDisable".into())
+    } else if gpu.has_mig() {
+        Err("MIG turns NVLink off".into())
+    } else if may_have_mig(gpu) {
+        Err("no link is up, and the MIG mode could not be read".into())
+    } else {
+        Ok(())
     }
-    if gpu.has_mig() {
-        return Err("MIG turns NVLink off".into());
-    }
-    Ok(())
 }
 
 fn link_remedy(node: &Node) -> Drain {
@@ -80,101 +98,9 @@ fn link_remedy(node: &Node) -> Drain {
     }
 }
 
-pub fn expected_links(gpu: &Gpu, node: &Node) -> Option<(usize, Certainty)> {
-    let stated = node
-        .policy
-        .expect
-        .nvlinks
-        .or_else(|| links_by_design(gpu, node));
-    let remembered = || {
-        node.known(gpu)
-            .map(|known| (known.links.len(), Certainty::Inferred))
-    };
-    stated
-        .map(|count| (count, Certainty::Certain))
-        .or_else(remembered)
-}
-
-/// A virtual machine with a part of a board has links down by design, so the table needs confirming.
-fn links_by_design(gpu: &Gpu, node: &Node) -> Option<usize> {
-    let board = fixed_board(gpu.board.device_id?)?;
-    let is_whole =
-        node.gpus().len() >= board.gpus && (!board.needs_fabric || fabric::is_attached(gpu));
-    let sibling_shows_it =
-        siblings(gpu, node).any(|other| other.nvlink.working().count() == board.links);
-    (is_whole || sibling_shows_it).then_some(board.links)
-}
-
-fn siblings<'a>(gpu: &'a Gpu, node: &'a Node) -> impl Iterator<Item = &'a Gpu> {
-    node.others(gpu)
-        .filter(|other| other.board.device_id == gpu.board.device_id)
-}
-
-/// Behind a switch, identical GPUs are wired alike. That is likely but not certain, so it only warns.
-fn against_siblings(gpu: &Gpu, node: &Node) -> Ruling {
-    let working = gpu.nvlink.working().count();
-    let switched = siblings(gpu, node).filter(|other| has_switch_links(other));
-    match switched.map(|other| other.nvlink.working().count()).max() {
-        Some(most) if most > working && node.policy.expect.nvlinks.is_none() => {
-            Complaint::new("has fewer links up than its siblings")
-                .detail(format!(
-                    "{working} against {most}; set expect.nvlinks to drain on this"
-                ))
-                .warn()
-        }
-        _ if gpu.nvlink.unreadable().next().is_some() => Err("some links could not be read".into()),
-        _ => Ok(Outcome::Good),
-    }
-}
-
-fn has_switch_links(gpu: &Gpu) -> bool {
-    gpu.nvlink
-        .links_to_switches
-        .value()
-        .is_some_and(|count| *count > 0)
-}
-
-fn far_end(gpu: &Gpu, link: LinkIndex, node: &Node) -> FarEnd {
-    let remembered = node.known(gpu).and_then(|known| *known.links.get(&link)?);
-    let ends = [gpu.nvlink.far_ends.get(&link).copied(), remembered];
-    ends.into_iter()
-        .flatten()
-        .find(|end| *end != FarEnd::Unknown)
-        .unwrap_or(FarEnd::Unknown)
-}
-
-/// A link reads down at both ends when the GPU at one of them has switched it off, or is gone.
-fn leads_to_an_idle_neighbour(gpu: &Gpu, link: LinkIndex, node: &Node) -> bool {
-    let is_active = |pci| {
-        node.gpus()
-            .iter()
-            .any(|gpu| gpu.id.pci == pci && !gpu.has_mig() && !gpu.is_lost())
-    };
-    match far_end(gpu, link, node) {
-        FarEnd::Switch(_) => false,
-        FarEnd::Gpu(pci @ Some(_)) => !is_active(pci),
-        FarEnd::Gpu(None) | FarEnd::Unknown => {
-            let passed_through = node
-                .hardware
-                .host
-                .bus
-                .iter()
-                .any(|gpu| gpu.owner == BusOwner::Passthrough);
-            let any_idle = passed_through
-                || node
-                    .others(gpu)
-                    .any(|other| other.has_mig() || other.is_lost());
-            any_idle && !node.gpus().iter().any(has_switch_links)
-        }
-    }
-}
-
 /// "16 of 18 links up; link 4, 5 to switch 0000:c1:00; 61 C".
 fn describe(gpu: &Gpu, dead: &[LinkIndex], expected: usize, node: &Node) -> String {
-    let mut parts = vec![format!(
-        "{} of {expected} links up",
-        gpu.nvlink.working().count()
-    )];
+    let mut parts = vec![format!("{} of {expected} links up", links_up(gpu))];
     let ends = dead.iter().map(|link| far_end(gpu, *link, node));
     for end in ends.unique_by(FarEnd::to_string) {
         let links = dead
@@ -183,12 +109,8 @@ fn describe(gpu: &Gpu, dead: &[LinkIndex], expected: usize, node: &Node) -> Stri
             .join(", ");
         parts.push(format!("link {links} to {end}"));
     }
-    parts.extend(
-        gpu.condition
-            .celsius
-            .value()
-            .map(|celsius| format!("{celsius} C")),
-    );
+    let celsius = gpu.condition.celsius.value();
+    parts.extend(celsius.map(|celsius| format!("{celsius} C")));
     parts.join("; ")
 }
 
@@ -197,23 +119,20 @@ fn peer_access(gpu: &Gpu, node: &Node) -> Ruling {
     const DISABLED_BY_SETTING: u32 = 4;
     const NOT_SUPPORTED: u32 = 5;
 
-    let is_linked =
-        |gpu: &Gpu| switched_on(gpu, node).is_ok() && gpu.nvlink.working().next().is_some();
-    if !is_linked(gpu) || !node.others(gpu).any(is_linked) {
+    let is_linked = |gpu: &Gpu| switched_on(gpu, node).is_ok() && links_up(gpu) > 0;
+    let should_reach = |other: &Gpu| is_linked(other) && !fabric::are_kept_apart(gpu, other);
+    if !is_linked(gpu) || !node.others(gpu).any(should_reach) {
         return Ok(Outcome::NotApplicable);
     }
-    if gpu
-        .peers
-        .iter()
-        .any(|peer| peer.nvlink_status == Reading::Value(WORKS))
-    {
+    let mut statuses = gpu.peers.iter().map(|peer| peer.nvlink_status);
+    if statuses.contains(&Reading::Value(WORKS)) {
         return Ok(Outcome::Good);
     }
-    let all_are_ready = |gpu: &Gpu| !gpu.has_mig() && !fabric::is_joining(gpu);
     if gpu.peers.len() + 1 < node.gpus().len() || !node.hardware.probe.hidden.is_empty() {
         return Err("not every peer could be asked".into());
     }
-    if !node.gpus().iter().all(all_are_ready) {
+    let is_ready = |gpu: &Gpu| !may_have_mig(gpu) && !fabric::is_joining(gpu);
+    if !node.gpus().iter().all(is_ready) {
         return Err("some peers are in MIG mode or outside the fabric".into());
     }
     for peer in &gpu.peers {
@@ -231,16 +150,16 @@ fn peer_access(gpu: &Gpu, node: &Node) -> Ruling {
 
 /// How the driver numbers these links is not documented, so this only warns.
 fn c2c(gpu: &Gpu, _: &Node) -> Ruling {
-    let down = gpu
-        .nvlink
-        .c2c
-        .iter()
-        .filter(|(_, up)| !**up)
-        .map(|(link, _)| link)
-        .join(", ");
-    match (gpu.nvlink.c2c.is_empty(), down.is_empty()) {
-        (true, _) => Ok(Outcome::NotApplicable),
-        (_, true) => Ok(Outcome::Good),
-        _ => Complaint::new(format!("C2C link {down} to the CPU down")).warn(),
+    let links = &gpu.nvlink.c2c;
+    let down = links.iter().filter(|(_, up)| !**up);
+    let down = down.map(|(link, _)| link).join(", ");
+    if !down.is_empty() {
+        Complaint::new(format!("C2C link {down} to the CPU down")).warn()
+    } else if !links.is_empty() {
+        Ok(Outcome::Good)
+    } else if gpu.board.device_id.is_some_and(has_grace_cpu) {
+        Err("no links to the CPU reported".into())
+    } else {
+        Ok(Outcome::NotApplicable)
     }
 }

@@ -1,7 +1,7 @@
 //! `nvlink-errors`: links that are up but failing. Healthy links carry old counts, so only growth counts.
 
 use super::{Complaint, Node, Outcome, Rule, Ruling};
-use crate::model::{Drain, Gpu, LinkCounter, LinkIndex, Remedy, Signal};
+use crate::model::{ByLink, Drain, Gpu, LinkCounter, LinkIndex, Remedy, Signal};
 
 pub const RULES: &[Rule] = &[
     (Signal::LinkErrors, growth),
@@ -45,7 +45,36 @@ fn growth(gpu: &Gpu, node: &Node) -> Ruling {
             _ => complaint.warn(),
         };
     }
+    let counters: &[LinkCounter] = if has_nvlink_5(gpu) {
+        &[LinkCounter::FailedRecoveries, LinkCounter::Recoveries]
+    } else {
+        &[
+            LinkCounter::Recoveries,
+            LinkCounter::CrcErrors,
+            LinkCounter::Replays,
+        ]
+    };
+    let was_read = |counter| {
+        let counts = gpu.nvlink.counters.get(counter);
+        counts.is_some_and(|counts| covers_every_link(counts, gpu))
+    };
+    if !counters.iter().all(was_read) {
+        return Err("some error counters could not be read".into());
+    }
     Ok(Outcome::Good)
+}
+
+/// Told by what the GPU reports, so that later generations need no table.
+fn has_nvlink_5(gpu: &Gpu) -> bool {
+    let nvlink = &gpu.nvlink;
+    nvlink.counters.contains_key(&LinkCounter::FailedRecoveries)
+        || !nvlink.bit_error_rates.is_empty()
+}
+
+fn covers_every_link<T>(readings: &ByLink<T>, gpu: &Gpu) -> bool {
+    gpu.nvlink
+        .working()
+        .all(|link| readings.contains_key(&link))
 }
 
 fn worst_growth(gpu: &Gpu, counter: LinkCounter, node: &Node) -> Option<(LinkIndex, u64)> {
@@ -62,17 +91,20 @@ fn worst_growth(gpu: &Gpu, counter: LinkCounter, node: &Node) -> Option<(LinkInd
 }
 
 fn bit_error_rate(gpu: &Gpu, _: &Node) -> Ruling {
-    let rates = gpu
-        .nvlink
-        .bit_error_rates
-        .iter()
-        .map(|(link, rate)| (link, rate.per_bit()));
-    let Some((link, rate)) = rates.max_by(|left, right| left.1.total_cmp(&right.1)) else {
+    if !has_nvlink_5(gpu) {
         return Ok(Outcome::NotApplicable);
-    };
-    if rate <= NOTABLE_RATE {
-        return Ok(Outcome::Good);
     }
+    let rates = &gpu.nvlink.bit_error_rates;
+    let worst = rates
+        .iter()
+        .map(|(link, rate)| (link, rate.per_bit()))
+        .max_by(|left, right| left.1.total_cmp(&right.1));
+    let Some((link, rate)) = worst.filter(|(_, rate)| *rate > NOTABLE_RATE) else {
+        return match covers_every_link(rates, gpu) {
+            true => Ok(Outcome::Good),
+            false => Err("some bit error rates could not be read".into()),
+        };
+    };
     let complaint = Complaint::new(format!("link {link} is noisy"))
         .detail(format!("bit error rate {rate:.0e}"));
     if rate >= INTOLERABLE_RATE {

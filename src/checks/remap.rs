@@ -66,6 +66,7 @@ fn retired_pages(gpu: &Gpu, _: &Node) -> Ruling {
         _ if pages.pending => {
             Complaint::new("page retirement pending").drain(Drain::live(Remedy::Reset))
         }
-        _ => Ok(Outcome::Good),
+        Some(_) => Ok(Outcome::Good),
+        None => Err("retired pages could not be counted".into()),
     }
 }

@@ -56,24 +56,13 @@ pub(super) fn judge(
     {
         let complaint =
             Complaint::new("Xid logging is switched off in the driver").detail("RmLogonRC is 0");
-        judgement.add(Signal::LogCoverage, None, complaint.warn());
-        judgement.add(
-            Signal::LogCoverage,
-            None,
-            Err("the driver logs no Xids".into()),
-        );
+        judgement.add(Signal::LogCoverage, None, complaint.warn_unchecked());
     } else if log.records_lost > 0 {
-        let detail = format!(
+        let complaint = Complaint::new("the kernel log has a gap").detail(format!(
             "{} overwritten unread; raise log_buf_len",
             counted(log.records_lost, "record")
-        );
-        judgement.add(
-            Signal::LogCoverage,
-            None,
-            Complaint::new("the kernel log has a gap")
-                .detail(detail)
-                .warn(),
-        );
+        ));
+        judgement.add(Signal::LogCoverage, None, complaint.warn_unchecked());
     }
 
     for incident in incidents {

@@ -148,6 +148,8 @@ impl Report {
             .chain(warnings)
             .collect();
         let leading = reason::leading(&holds);
+        let unprobed = (!plan.judgement.probed).then_some("its GPUs were not read");
+        let blind_spots = plan.judgement.blind_spots().chain(unprobed);
         Self {
             node: printable(&node),
             gpus: observation.gpus().len(),
@@ -158,7 +160,7 @@ impl Report {
             reason: reason::reason(&holds),
             next: leading.map(advice::next_command),
             passed: passed(&plan.judgement),
-            blind_spots: plan.judgement.blind_spots().map(printable).collect(),
+            blind_spots: blind_spots.map(printable).collect(),
             not_checked: plan.judgement.not_checked,
             disabled: policy.disabled,
             findings,
@@ -184,22 +186,32 @@ impl Report {
                 counted(self.findings.len(), "warning")
             ),
             _ if self.gpus == 0 => writeln!(f, "no NVIDIA GPU, nothing to check"),
-            _ => {
-                let skipped = self.not_checked.iter().map(|skipped| skipped.check);
-                let skipped =
-                    skipped.filter(|check| self.passed.iter().all(|(passed, _)| passed != check));
-                let skipped = skipped
-                    .chain(self.disabled.iter().copied())
-                    .unique()
-                    .join(", ");
-                let caveat = if skipped.is_empty() {
-                    skipped
-                } else {
-                    format!(" (not checked: {skipped})")
-                };
-                writeln!(f, "{GOOD}healthy{GOOD:#}, {gpus}{caveat}")
-            }
+            _ => writeln!(f, "{GOOD}healthy{GOOD:#}, {gpus}{}", self.caveat()),
         }
+    }
+
+    /// What "healthy" does not cover: " (not checked: fabric; partly checked: ecc)".
+    fn caveat(&self) -> String {
+        let skipped = self.not_checked.iter().map(|skipped| skipped.check);
+        let (partly, wholly): (Vec<Check>, Vec<Check>) = skipped
+            .chain(self.disabled.iter().copied())
+            .sorted()
+            .dedup()
+            .partition(|check| self.has_read(*check));
+        let lists = [("not checked", wholly), ("partly checked", partly)]
+            .into_iter()
+            .filter(|(_, checks)| !checks.is_empty())
+            .map(|(label, checks)| format!("{label}: {}", checks.iter().join(", ")))
+            .join("; ");
+        if lists.is_empty() {
+            lists
+        } else {
+            format!(" ({lists})")
+        }
+    }
+
+    fn has_read(&self, check: Check) -> bool {
+        self.passed.iter().any(|(passed, _)| *passed == check)
     }
 
     fn write_checks(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -244,13 +256,12 @@ impl Report {
             } else {
                 format!(" ({})", gpus.join(", "))
             };
-            let is_partial = self.passed.iter().any(|(passed, _)| passed == check);
             let signals = skipped
                 .iter()
                 .map(|skipped| skipped.signal)
                 .unique()
                 .join(", ");
-            let part = if is_partial {
+            let part = if self.has_read(*check) {
                 format!("{signals}: ")
             } else {
                 String::new()

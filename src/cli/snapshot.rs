@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 
 use super::{Common, Exit, Outcome, output};
@@ -46,7 +47,7 @@ pub fn load(path: &Path) -> anyhow::Result<Snapshot> {
         Some("-") => Box::new(io::stdin()),
         _ => Box::new(File::open(path).with_context(|| format!("cannot read {name}"))?),
     };
-    let text = io::read_to_string(source.take(MOST_BYTES + 1))
+    let text = io::read_to_string(DecodeReaderBytes::new(source).take(MOST_BYTES + 1))
         .with_context(|| format!("cannot read {name} as a snapshot"))?;
     if text.len() as u64 > MOST_BYTES {
         bail!("{name} is larger than 64 MiB, so it cannot be a snapshot");

@@ -5,6 +5,8 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use encoding_rs_io::DecodeReaderBytes;
+
 use super::Config;
 use crate::model::printable;
 
@@ -36,10 +38,12 @@ struct Mistake {
 }
 
 impl From<toml::de::Error> for Mistake {
-    fn from(error: toml::de::Error) -> Self {
+    fn from(mut error: toml::de::Error) -> Self {
+        // With no text to quote, the error names its key, which may be on an earlier line.
+        error.set_input(None);
         Self {
             offset: error.span().map_or(0, |span| span.start),
-            problem: error.message().to_owned(),
+            problem: error.to_string().trim_end().replace("\nin `", " for `"),
         }
     }
 }
@@ -90,11 +94,15 @@ fn read_trusted(path: &Path) -> Result<String, ConfigError> {
         return Err(ConfigError::Untrusted(path.to_owned()));
     }
 
-    let text = io::read_to_string(file.take(MOST_BYTES + 1)).map_err(unreadable)?;
-    if text.len() as u64 > MOST_BYTES {
+    let mut bytes = Vec::new();
+    DecodeReaderBytes::new(file)
+        .take(MOST_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(unreadable)?;
+    if bytes.len() as u64 > MOST_BYTES {
         return Err(ConfigError::TooLarge(path.to_owned()));
     }
-    Ok(text)
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn parse(text: &str, node: &str) -> Result<Config, Mistake> {
@@ -172,6 +180,10 @@ mod tests {
         for (text, key) in [
             ("[expect]\nnvlnks = 18", "nvlnks"),
             ("[timeouts]\nprobe = 30", "probe"),
+            ("checks.disable = [\n'eec',\n]", "checks.disable"),
+            ("[xid.class]\nseventy = 'reset'", "seventy"),
+            ("[paths]\nstate-dir = 'state'", "state-dir"),
+            ("[paths]\nnvml-library = 'lib/nvml.so'", "nvml-library"),
             ("[timeouts]\nprobe = \"0s\"", "probe"),
             ("[drain]\ncommand = [\"page\"]", "command"),
             ("[drain]\nbudget = \"200%\"", "budget"),

@@ -1,5 +1,7 @@
 //! The configuration file. Every key is optional, and an unknown key is an error.
 
+#[cfg(test)]
+mod documented;
 mod load;
 mod options;
 mod values;
@@ -51,10 +53,15 @@ impl Config {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Paths {
+    #[serde(deserialize_with = "values::absolute")]
     pub host_root: PathBuf,
+    #[serde(deserialize_with = "values::absolute")]
     pub state_dir: PathBuf,
+    #[serde(deserialize_with = "values::library")]
     pub nvml_library: PathBuf,
+    #[serde(deserialize_with = "values::absolute")]
     pub slurm_bin_dir: Option<PathBuf>,
+    #[serde(deserialize_with = "values::absolute")]
     pub metrics_file: Option<PathBuf>,
 }
 

@@ -29,17 +29,45 @@ pub fn words<'de, D: Deserializer<'de>, T: DeserializeOwned>(input: D) -> Result
         .collect())
 }
 
+/// A key of `xid.class`. TOML's keys are always text.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+struct Code(u32);
+
+impl TryFrom<String> for Code {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let not_a_code = |_| format!("`{text}` is not an Xid or SXid number");
+        text.parse().map(Self).map_err(not_a_code)
+    }
+}
+
 pub fn classes<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<u32, Class>, D::Error> {
-    let entry = |(code, class): (String, Word<Class>)| match code.parse() {
-        Ok(code) => Ok((code, class.0)),
-        Err(_) => Err(Error::custom(format!(
-            "`{code}` is not an Xid or SXid number"
-        ))),
-    };
-    BTreeMap::deserialize(input)?
+    Ok(BTreeMap::<Code, Word<Class>>::deserialize(input)?
         .into_iter()
-        .map(entry)
-        .collect()
+        .map(|(code, class)| (code.0, class.0))
+        .collect())
+}
+
+/// A relative path would mean one file to a hook and another to an administrator's shell.
+pub fn absolute<'de, D: Deserializer<'de>, T: From<PathBuf>>(input: D) -> Result<T, D::Error> {
+    let path = PathBuf::deserialize(input)?;
+    if !path.is_absolute() {
+        return Err(Error::custom("an absolute path is needed"));
+    }
+    Ok(path.into())
+}
+
+pub fn library<'de, D: Deserializer<'de>>(input: D) -> Result<PathBuf, D::Error> {
+    let path = PathBuf::deserialize(input)?;
+    let is_a_bare_name = path.file_name() == Some(path.as_os_str());
+    if !is_a_bare_name && !path.is_absolute() {
+        return Err(Error::custom(
+            "a bare file name or an absolute path is needed",
+        ));
+    }
+    Ok(path)
 }
 
 pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {

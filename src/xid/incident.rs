@@ -124,6 +124,7 @@ impl<'a> Incident<'a> {
 
         let mut incident = Self(lines);
         incident.revise(follow_neighbours);
+        incident.revise(follow_an_echo);
         incident.revise(|line, all| line.is_echo = all.iter().any(|other| line.echoes(other)));
         incident
     }
@@ -204,6 +205,18 @@ fn follow_neighbours(line: &mut Assessed, all: &[Assessed]) {
         }
         (Some(109), None) if follows_a_bug => line.assessment.blame = Some(Blame::Application),
         _ => {}
+    }
+}
+
+/// A program whose peer on another node has died goes on to fault on the memory that it shared.
+fn follow_an_echo(line: &mut Assessed, all: &[Assessed]) {
+    let is_an_earlier_echo = |other: &Assessed| {
+        other.assessment.blame == Some(Blame::Echo)
+            && other.gpu() == line.gpu()
+            && other.first.sequence < line.first.sequence
+    };
+    if line.assessment.blame == Some(Blame::Application) && all.iter().any(is_an_earlier_echo) {
+        line.assessment.blame = Some(Blame::Echo);
     }
 }
 

@@ -2,6 +2,8 @@
 
 pub mod catalog;
 mod classify;
+#[cfg(test)]
+mod documented;
 mod incident;
 mod parse;
 mod record;

@@ -1,0 +1,117 @@
+//! How many NVLinks a GPU should have up, and where they lead.
+//!
+//! NVML cannot tell a dead link from one that was never wired, so `nvlink` rests on this.
+
+use itertools::Itertools;
+
+use super::boards::{FixedBoard, fixed_board};
+use super::{Node, fabric};
+use crate::model::{BusOwner, Certainty, FarEnd, Gpu, LinkIndex, PciAddress, Reading};
+
+/// The GPUs of the largest baseboard. A node with this many has a whole one.
+const FULL_BOARD: usize = 8;
+/// This many siblings must agree before their count is taken for the board's.
+const QUORUM: usize = 3;
+
+/// The site's word, else the board's design, else the most that this GPU or its siblings have shown.
+pub fn expected_links(gpu: &Gpu, node: &Node) -> Option<(usize, Certainty)> {
+    let stated = node.policy.expect.nvlinks.or_else(|| by_design(gpu, node));
+    let remembered = node.known(gpu).map(|known| known.links.len());
+    let shown = remembered.max(by_siblings(gpu, node));
+    let certain = stated.map(|count| (count, Certainty::Certain));
+    certain.or(shown.map(|count| (count, Certainty::Inferred)))
+}
+
+pub fn board(gpu: &Gpu) -> Option<FixedBoard> {
+    fixed_board(gpu.board.device_id?)
+}
+
+/// A virtual machine with a part of a board has links down by design, so the table needs confirming.
+fn by_design(gpu: &Gpu, node: &Node) -> Option<usize> {
+    let board = board(gpu)?;
+    let gpus = node.gpus();
+    // Four GPUs with no link between them may be half of a board of eight, passed through.
+    let is_wired = match board.needs_fabric {
+        true => fabric::is_attached(gpu),
+        false => gpus.len() >= FULL_BOARD || gpus.iter().any(|gpu| links_up(gpu) > 0),
+    };
+    let is_whole = gpus.len() >= board.gpus && is_wired;
+    let sibling_shows_it = siblings(gpu, node).any(|other| links_up(other) == board.links);
+    (is_whole || sibling_shows_it).then_some(board.links)
+}
+
+/// Behind switches, identical GPUs are wired alike. With bridges or direct links they need not be.
+fn by_siblings(gpu: &Gpu, node: &Node) -> Option<usize> {
+    let switched = siblings(gpu, node).filter(|other| has_switch_links(other));
+    let counts = switched.map(links_up).counts();
+    let agreed = counts.into_iter().filter(|(_, gpus)| *gpus >= QUORUM);
+    agreed.map(|(links, _)| links).max()
+}
+
+fn siblings<'a>(gpu: &'a Gpu, node: &'a Node) -> impl Iterator<Item = &'a Gpu> {
+    let model = gpu.board.device_id;
+    node.others(gpu)
+        .filter(move |other| model.is_some() && other.board.device_id == model)
+}
+
+pub fn links_up(gpu: &Gpu) -> usize {
+    gpu.nvlink.working().count()
+}
+
+fn has_switch_links(gpu: &Gpu) -> bool {
+    gpu.nvlink
+        .links_to_switches
+        .value()
+        .is_some_and(|count| *count > 0)
+}
+
+/// MIG takes all of a GPU's links down, so with none up and the mode unreadable it may be on.
+pub fn may_have_mig(gpu: &Gpu) -> bool {
+    gpu.has_mig() || (matches!(gpu.board.mig, Reading::Failed(_)) && links_up(gpu) == 0)
+}
+
+/// A link that has died no longer says where it led, so memory stands in.
+pub fn far_end(gpu: &Gpu, link: LinkIndex, node: &Node) -> FarEnd {
+    let remembered = node.known(gpu).and_then(|known| *known.links.get(&link)?);
+    let ends = [gpu.nvlink.far_ends.get(&link).copied(), remembered];
+    ends.into_iter()
+        .flatten()
+        .find(|end| *end != FarEnd::Unknown)
+        .unwrap_or(FarEnd::Unknown)
+}
+
+/// A link reads down at both ends when the GPU at one of them has switched it off, or is gone.
+pub fn leads_to_an_idle_neighbour(gpu: &Gpu, link: LinkIndex, node: &Node) -> bool {
+    let is_idle = |pci: PciAddress| {
+        let probed = node.gpus().iter().find(|gpu| gpu.id.pci == Some(pci));
+        probed.is_none_or(|gpu| may_have_mig(gpu) || gpu.is_lost())
+    };
+    let neighbours = neighbours(gpu, node);
+    match far_end(gpu, link, node) {
+        FarEnd::Switch(_) => false,
+        FarEnd::Gpu(Some(pci)) if neighbours.contains(&pci) => is_idle(pci),
+        // In a virtual machine the address can be the host's, which names nothing here.
+        FarEnd::Gpu(_) | FarEnd::Unknown => {
+            let any_lost = node.others(gpu).any(Gpu::is_lost);
+            let any_idle = any_lost || neighbours.into_iter().any(is_idle);
+            any_idle && !node.gpus().iter().any(has_switch_links)
+        }
+    }
+}
+
+/// The node's other GPUs, including those that NVML does not show now.
+fn neighbours(gpu: &Gpu, node: &Node) -> Vec<PciAddress> {
+    let bus = node.hardware.host.bus.iter();
+    let on_bus = bus
+        .filter(|device| device.owner != BusOwner::Display)
+        .map(|device| device.pci);
+    let probed = node.gpus().iter().filter_map(|gpu| gpu.id.pci);
+    // A GPU that is remembered but gone matters only if the count shows that one is.
+    let is_short = node.gpus().len() < node.state.gpus.len();
+    let remembered = node.state.gpus.iter().filter(|_| is_short);
+    on_bus
+        .chain(probed)
+        .chain(remembered.filter_map(|known| known.id.pci))
+        .filter(|pci| Some(*pci) != gpu.id.pci)
+        .collect()
+}

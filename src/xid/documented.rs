@@ -1,0 +1,47 @@
+//! Generates the tables of `docs/xids.md` from the catalog.
+
+use std::collections::BTreeMap;
+use std::{env, fs};
+
+use itertools::Itertools;
+
+use super::catalog::{SXIDS, XIDS};
+
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/xids.md");
+const MARK: &str = "<!-- The rest of this page is generated. -->\n";
+
+fn tables() -> String {
+    let xids = XIDS
+        .iter()
+        .map(|(code, entry)| format!("| {code} | {} | {} |", entry.class, entry.summary))
+        .join("\n");
+    let mut by_class: BTreeMap<_, Vec<u32>> = BTreeMap::new();
+    for (code, entry) in SXIDS.iter() {
+        let classes = (entry.class, entry.class_if_non_fatal);
+        by_class.entry(classes).or_default().push(*code);
+    }
+    let sxids = by_class
+        .iter()
+        .map(|((class, if_non_fatal), codes)| {
+            format!("| {class} | {if_non_fatal} | {} |", codes.iter().join(", "))
+        })
+        .join("\n");
+    format!(
+        "\n## Xids\n\n| Xid | Class | Meaning |\n|---|---|---|\n{xids}\n\
+         \n## SXids\n\n| Class | If printed as non-fatal | SXids |\n|---|---|---|\n{sxids}\n"
+    )
+}
+
+#[test]
+fn the_manual_lists_the_catalog() {
+    let page = fs::read_to_string(PAGE).unwrap();
+    let (prose, _) = page.split_once(MARK).expect("the page has its mark");
+    let current = format!("{prose}{MARK}{}", tables());
+    if env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(PAGE, &current).unwrap();
+    }
+    assert!(
+        fs::read_to_string(PAGE).unwrap() == current,
+        "docs/xids.md is stale: run `UPDATE_DOCS=1 cargo test --lib xid::documented`"
+    );
+}
