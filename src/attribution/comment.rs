@@ -4,13 +4,14 @@
 
 use jiff::Timestamp;
 
-use super::cause;
+use super::{cause, has_suspect_results};
 use crate::model::{Cause, GpuId, Run};
 
 const SEPARATOR: &str = "; ";
 const HARDWARE: &str = "gpuvet: hardware on ";
 const REJECTED: &str = "gpuvet: rejected by ";
 const REQUEUED: &str = "gpuvet: requeued after a fault on ";
+const SUSPECT: &str = ", results suspect";
 
 /// One node's word on a job.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +38,7 @@ pub struct Fault {
     pub kind: String,
     pub code: Option<u32>,
     pub gpu: Option<GpuId>,
+    pub suspect_results: bool,
 }
 
 /// What accounting should say about a run that has ended, if anything.
@@ -52,8 +54,13 @@ pub fn entry_for(run: &Run, node: &str) -> Option<String> {
         ));
     }
     let root = run.root().filter(|_| cause(run) == Cause::Hardware)?;
+    let warning = if has_suspect_results(run) {
+        SUSPECT
+    } else {
+        ""
+    };
     Some(format!(
-        "{HARDWARE}{node} at {:.0}: {}",
+        "{HARDWARE}{node} at {:.0}: {}{warning}",
         root.at, root.description
     ))
 }
@@ -117,6 +124,8 @@ fn parse_entry(text: &str) -> Option<Entry> {
     }
     let (place, description) = after(HARDWARE)?.split_once(": ")?;
     let (node, at) = place.split_once(" at ").unwrap_or((place, ""));
+    let suspect_results = description.ends_with(SUSPECT);
+    let description = description.trim_end_matches(SUSPECT);
     let lower = description.to_ascii_lowercase();
     let words: Vec<&str> = lower.split(' ').collect();
     let index = words
@@ -138,6 +147,7 @@ fn parse_entry(text: &str) -> Option<Entry> {
             uuid: None,
             pci,
         }),
+        suspect_results,
     }))
 }
 
@@ -168,6 +178,16 @@ mod tests {
             "GPU3 (0000:4c:00)"
         );
         assert_eq!(fault.at, "2026-03-01T03:12:07Z".parse().ok());
+    }
+
+    #[test]
+    fn suspect_results_are_read_apart_from_the_fault() {
+        let faults = parse(&format!("{ENTRY}{SUSPECT}; {ENTRY}"));
+        let [Entry::Hardware(suspect), Entry::Hardware(plain)] = &faults[..] else {
+            panic!("{faults:?}")
+        };
+        assert!(suspect.suspect_results && !plain.suspect_results);
+        assert_eq!(suspect.description, plain.description);
     }
 
     #[test]

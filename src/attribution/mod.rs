@@ -24,6 +24,11 @@ pub fn cause(run: &Run) -> Cause {
     }
 }
 
+/// Whether bad data may have reached the run's output, however well it ended.
+pub fn has_suspect_results(run: &Run) -> bool {
+    run.sightings.iter().any(|sighting| sighting.uncontained)
+}
+
 /// A fault that makes a step's GPUs unfit. `positions` names them; with none, the step has all the run's.
 pub fn standing_fault<'a>(run: &'a Run, positions: &[u32]) -> Option<&'a Sighting> {
     let is_in_the_step = |sighting: &&Sighting| match (&run.allocation, &sighting.gpu) {

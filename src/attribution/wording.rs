@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 
-use super::cause;
+use super::{cause, has_suspect_results};
 use crate::model::{Allocation, Blame, Cause, FarEnd, KnownGpu, Run, Sighting, State, counted};
 
 /// Where and how the lines will be read.
@@ -32,31 +32,46 @@ impl Setting<'_> {
     }
 }
 
+pub const SUSPECT_RESULTS: &str =
+    "The error was not contained, so this run's results are suspect even if it ends well.";
+const PROGRAMS_CAUSE_IT: &str = "Programs cause this error; the GPU itself reported no fault.";
+const LOOK_FOR_A_BUG: &str =
+    "Unless another node reports a fault, look for a bug, for example with compute-sanitizer.";
+const ANY_CAUSE: &str = "it can come from a program, a neighbouring job or the GPU";
+
 /// What hit the job, and whose fault it is.
 pub fn verdict(run: &Run, news: &Sighting, setting: &Setting) -> Vec<String> {
-    let (job, node, what) = (run.job, setting.node, setting.what(news));
-    match (news.blame, run.doubt) {
-        (Blame::Hardware, _) => {
-            let mut lines = vec![
+    let (job, what) = (run.job, setting.what(news));
+    let details = format!("Details: gpuvet job {job}");
+    let (mut lines, advice) = match (news.blame, run.doubt) {
+        (Blame::Hardware, _) => (
+            vec![
                 format!("Job {job} hit a GPU hardware fault. This is not a bug in your code."),
                 format!("{what} That explains {}.", symptoms(news)),
-            ];
-            if run.sightings.iter().any(|sighting| sighting.uncontained) {
-                lines.push("The error was not contained, so this run's results are suspect even if it finishes.".into());
-            }
-            let avoidance = if setting.node_is_held { format!("New jobs will avoid {node}. ") } else { String::new() };
-            let before = setting.clock(news, "%R");
-            lines.push(format!("{avoidance}Resubmit from a checkpoint older than {before}. Details: gpuvet job {job}"));
-            lines
-        }
-        (Blame::Application, None) => vec![
-            format!("{what} Programs cause this error; the GPU itself reported no fault."),
-            "Unless another node reports a fault, look for a bug, for example with compute-sanitizer.".into(),
-        ],
+            ],
+            format!("{} {details}", resubmission(news, setting)),
+        ),
+        (Blame::Application, None) => (
+            vec![format!("{what} {PROGRAMS_CAUSE_IT}")],
+            LOOK_FOR_A_BUG.to_owned(),
+        ),
         (_, doubt) => {
-            let why = doubt.map_or("it can come from a program, a neighbouring job or the GPU".into(), |doubt| doubt.to_string());
-            vec![what, format!("Whose fault this is cannot be told: {why}. Details: gpuvet job {job}")]
+            let why = doubt.map_or(ANY_CAUSE.to_owned(), |doubt| doubt.to_string());
+            let advice = format!("Whose fault this is cannot be told: {why}. {details}");
+            (vec![what], advice)
         }
+    };
+    lines.extend(has_suspect_results(run).then(|| SUSPECT_RESULTS.to_owned()));
+    lines.push(advice);
+    lines
+}
+
+fn resubmission(fault: &Sighting, setting: &Setting) -> String {
+    let before = setting.clock(fault, "%R");
+    let advice = format!("Resubmit from a checkpoint older than {before}.");
+    match setting.node_is_held {
+        true => format!("New jobs will avoid {}. {advice}", setting.node),
+        false => advice,
     }
 }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::attribution::wording::SUSPECT_RESULTS;
 use crate::cli::output::{BAD, STRONG, local_time};
 use crate::model::{Cause, GpuId};
 
@@ -47,6 +48,7 @@ pub struct RunReport {
     /// From the run's start to the fault: what is lost without a checkpoint.
     pub gpu_hours: Option<f64>,
     pub errors: Vec<String>,
+    pub suspect_results: bool,
     pub doubt: Option<String>,
     pub rejection: Option<String>,
     pub bad_nodes: Vec<String>,
@@ -186,6 +188,9 @@ impl fmt::Display for RunReport {
             .iter()
             .filter(|error| !is_the_root(error))
             .try_for_each(|error| detail("Also:", error))?;
+        if self.suspect_results {
+            detail("Warning:", &SUSPECT_RESULTS)?;
+        }
         self.rejection
             .iter()
             .try_for_each(|why| detail("Rejected:", why))?;

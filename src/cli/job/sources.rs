@@ -71,6 +71,7 @@ fn from_node(run: &Run, node: &str, gpus_on_node: usize) -> RunReport {
             .iter()
             .map(|sighting| sighting.description.clone())
             .collect(),
+        suspect_results: attribution::has_suspect_results(run),
         doubt: run.doubt.map(|doubt| doubt.to_string()),
         rejection: run
             .rejection
@@ -157,6 +158,7 @@ fn from_accounting(run: &AccountedRun) -> RunReport {
             .iter()
             .map(|fault| format!("{}: {}", fault.node, fault.description))
             .collect_vec(),
+        suspect_results: faults.iter().any(|fault| fault.suspect_results),
         doubt: None,
         rejection,
         bad_nodes,
