@@ -3,6 +3,9 @@
 //! Bridge cards are absent because any number of bridges is a valid build. So are boards whose count
 //! is known only from a data sheet: they are judged by what they and their siblings show.
 
+/// The GPUs of a baseboard with NVSwitches, which is the largest kind.
+pub const FULL_BOARD: usize = 8;
+
 #[derive(Clone, Copy, Debug)]
 pub struct FixedBoard {
     pub links: usize,

@@ -1,5 +1,6 @@
 //! `gpus`: the driver works, and every GPU is there and answers.
 
+use super::boards::FULL_BOARD;
 use super::{Complaint, Judgement, Node, Outcome, Rule, Ruling};
 use crate::model::{
     BusOwner, Condition, Drain, Gpu, GpuId, Host, NvmlCode, Policy, ProbeEnd, Reading, Remedy,
@@ -138,7 +139,7 @@ fn presence(node: &Node, judgement: &mut Judgement) {
     let seen = probe.gpus.len() + probe.hidden.len();
     let expected = expected_gpus(host, node.policy, node.state);
     if seen >= expected {
-        return judgement.add(Signal::Presence, None, Ok(Outcome::Good));
+        return judgement.add(Signal::Presence, None, whole_board(node));
     }
 
     let is_on_bus = |id: &GpuId| host.bus.iter().any(|gpu| Some(gpu.pci) == id.pci);
@@ -166,6 +167,21 @@ fn presence(node: &Node, judgement: &mut Judgement) {
     for id in &absent {
         judgement.add(Signal::Presence, Some(id), missing(Some(id)));
     }
+}
+
+/// Finds a GPU that was gone before the first look. Its removal may have been planned, so this warns.
+fn whole_board(node: &Node) -> Ruling {
+    let host = &node.hardware.host;
+    let fitted = host.bus.iter().filter(|gpu| gpu.owner != BusOwner::Display);
+    let fitted = fitted.count();
+    // A board is divided between virtual machines by halves.
+    let is_short = FULL_BOARD / 2 < fitted && fitted < FULL_BOARD;
+    if host.nvswitches == 0 || !is_short || node.policy.expect.gpus.is_some() {
+        return Ok(Outcome::Good);
+    }
+    Complaint::new(format!("only {fitted} GPUs on a board for {FULL_BOARD}"))
+        .detail("set expect.gpus to drain on this, or to accept it")
+        .warn()
 }
 
 fn absent_gpus(node: &Node) -> Vec<GpuId> {

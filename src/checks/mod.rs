@@ -141,3 +141,22 @@ impl Node<'_> {
         self.now.uptime.since_boot() < self.policy.boot_grace
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_each_signal_under_its_check() {
+        let manual = include_str!("../../docs/checks.md");
+        for signal in Signal::VARIANTS {
+            let heading = format!("{}\n", signal.check());
+            let mut sections = manual.split("\n## ");
+            let section = sections.find(|section| section.starts_with(&heading));
+            let row = format!("\n| `{signal}` |");
+            assert!(section.is_some_and(|it| it.contains(&row)), "{signal}");
+        }
+    }
+}

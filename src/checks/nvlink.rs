@@ -41,7 +41,7 @@ fn links(gpu: &Gpu, node: &Node) -> Ruling {
     }
     dead.retain(|link| !wiring::leads_to_an_idle_neighbour(gpu, *link, node));
     if dead.is_empty() {
-        return Err("its links lead to a GPU that is in MIG mode, lost or passed through".into());
+        return Err("its links lead to a GPU that is in MIG mode, faulty or passed through".into());
     }
 
     let summary = match dead[..] {

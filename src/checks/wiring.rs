@@ -4,12 +4,10 @@
 
 use itertools::Itertools;
 
-use super::boards::{FixedBoard, fixed_board};
+use super::boards::{FULL_BOARD, FixedBoard, fixed_board};
 use super::{Node, fabric};
 use crate::model::{BusOwner, Certainty, FarEnd, Gpu, LinkIndex, PciAddress, Reading};
 
-/// The GPUs of the largest baseboard. A node with this many has a whole one.
-const FULL_BOARD: usize = 8;
 /// This many siblings must agree before their count is taken for the board's.
 const QUORUM: usize = 3;
 
@@ -80,11 +78,13 @@ pub fn far_end(gpu: &Gpu, link: LinkIndex, node: &Node) -> FarEnd {
         .unwrap_or(FarEnd::Unknown)
 }
 
-/// A link reads down at both ends when the GPU at one of them has switched it off, or is gone.
+/// A link reads down at both ends when the GPU at one of them has switched it off, or has failed.
 pub fn leads_to_an_idle_neighbour(gpu: &Gpu, link: LinkIndex, node: &Node) -> bool {
+    // Such a neighbour has a finding of its own, so the node is drained in its name.
+    let is_cut_off = |other: &Gpu| links_up(gpu) > 0 && has_lost_every_link(other, node);
     let is_idle = |pci: PciAddress| {
         let probed = node.gpus().iter().find(|gpu| gpu.id.pci == Some(pci));
-        probed.is_none_or(|gpu| may_have_mig(gpu) || gpu.is_lost())
+        probed.is_none_or(|other| may_have_mig(other) || other.is_lost() || is_cut_off(other))
     };
     let neighbours = neighbours(gpu, node);
     match far_end(gpu, link, node) {
@@ -97,6 +97,12 @@ pub fn leads_to_an_idle_neighbour(gpu: &Gpu, link: LinkIndex, node: &Node) -> bo
             any_idle && !node.gpus().iter().any(has_switch_links)
         }
     }
+}
+
+fn has_lost_every_link(gpu: &Gpu, node: &Node) -> bool {
+    let all_down = gpu.nvlink.down().count() == gpu.nvlink.states.len();
+    let should_have_some = expected_links(gpu, node).is_some_and(|(count, _)| count > 0);
+    all_down && !gpu.nvlink.states.is_empty() && should_have_some
 }
 
 /// The node's other GPUs, including those that NVML does not show now.

@@ -14,7 +14,8 @@ use super::{Common, Exit, Outcome, advice, snapshot};
 use crate::act::Scrutiny;
 use crate::checks::{Judgement, NotChecked};
 use crate::model::{
-    Certainty, Check, GpuId, Hold, Moment, Remedy, Run, Snapshot, Symptom, counted, printable,
+    Certainty, Check, GpuId, Hold, Moment, Remedy, Run, Signal, Snapshot, Symptom, counted,
+    printable,
 };
 use crate::plan::{self, Trigger, reason};
 
@@ -80,6 +81,7 @@ struct Report {
 #[derive(Serialize)]
 struct Line {
     check: Check,
+    signal: Signal,
     severity: Verdict,
     message: String,
     gpu: Option<GpuId>,
@@ -105,6 +107,7 @@ impl Line {
         }
         Self {
             check: symptom.signal.check(),
+            signal: symptom.signal,
             severity: Verdict::Warning,
             message: printable(&message),
             gpu: symptom.gpu.clone(),

@@ -9,9 +9,9 @@ use serde::{Deserialize, Deserializer};
 
 use crate::model::{Class, Hostlist, parse_duration};
 
-/// One of an enum's names, in any letter case.
+/// One of an enum's names, in any letter case. As a type of its own, it has its own line in an error.
 #[derive(Deserialize)]
-#[serde(transparent, bound = "T: DeserializeOwned")]
+#[serde(bound = "T: DeserializeOwned")]
 struct Word<T>(#[serde(deserialize_with = "word")] T);
 
 pub fn word<'de, D: Deserializer<'de>, T: DeserializeOwned>(input: D) -> Result<T, D::Error> {

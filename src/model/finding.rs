@@ -36,6 +36,7 @@ pub enum Check {
 
 /// One thing that a check reads. Only a good reading of the same signal ends a hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(test, derive(strum::VariantArray))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Signal {
