@@ -39,5 +39,5 @@ pub use hook::{Hook, Job};
 pub use jobs::JobId;
 pub use node::Node;
 pub use nvml_sim::{self as sim, Board, Call, Effect, Fault, LinkState, Scenario, code};
-pub use process::{Answer, Outcome, gpuvet, run};
+pub use process::{Answer, Outcome, gpuvet, run, under};
 pub use wait::{until, until_some};

@@ -113,6 +113,23 @@ pub fn gpuvet(args: &[&str]) -> Command {
     command
 }
 
+/// `command`, with its environment, as started by another program such as `unshare`.
+pub fn under(wrapper: &[&str], command: &Command) -> Command {
+    let environment = command
+        .get_envs()
+        .filter_map(|(name, value)| Some((name, value?)));
+    let mut wrapped = Command::new(wrapper[0]);
+    wrapped
+        .args(&wrapper[1..])
+        .arg(command.get_program())
+        .args(command.get_args())
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin")
+        .envs(environment)
+        .stdin(Stdio::null());
+    wrapped
+}
+
 /// Runs a command until it has exited and its output is closed, as slurmd does with a hook.
 /// Panics if that takes minutes.
 #[track_caller]

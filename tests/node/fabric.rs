@@ -1,0 +1,75 @@
+//! The `fabric` check.
+
+use rig::sim::Fabric;
+use rig::{Board, Call, Node};
+
+use crate::support::{
+    assert_contains, assert_finds, assert_healthy, is_unchecked, variant, with_gpu,
+};
+
+const NOT_STARTED: u8 = 1;
+const UNHEALTHY_ROUTE: u32 = 0x19a;
+const DEGRADED_BANDWIDTH: u32 = 0x1a9;
+
+#[test]
+fn each_part_of_the_fabric_state_is_judged() {
+    type Change = fn(&mut Fabric);
+    let cases: [(Change, &str, &str); 8] = [
+        (|it| it.state = NOT_STARTED, "wait", "Fabric Manager"),
+        (|it| it.state = 2, "wait", "still joining"),
+        (|it| it.status = 23, "reset", "failed to join"),
+        (|it| it.summary = 2, "reset", "is unhealthy"),
+        (|it| it.summary = 3, "warning", "limited capacity"),
+        (
+            |it| it.health_mask = DEGRADED_BANDWIDTH,
+            "warning",
+            "bandwidth",
+        ),
+        (|it| it.clique = 7, "warning", "clique 7"),
+        (
+            |it| it.cluster_uuid = [1; 16],
+            "warning",
+            "cluster 01010101-",
+        ),
+    ];
+    for (change, gravity, words) in cases {
+        let node = with_gpu(Board::Gb200, 3, |gpu| change(gpu.fabric()));
+        let answer = assert_finds(&node, &[&format!("GPU3 fabric: {gravity}")]);
+        assert_contains(answer.text("/findings/0/message"), words);
+    }
+}
+
+#[test]
+fn a_driver_with_no_summary_is_judged_by_its_health_mask() {
+    let node = with_gpu(Board::Gb200, 2, |gpu| {
+        gpu.fabric().health_mask = UNHEALTHY_ROUTE
+    });
+    node.edit(|scenario| scenario.fabric_version = 2);
+    let answer = assert_finds(&node, &["GPU2 fabric: reset"]);
+    assert_contains(answer.text("/findings/0/message"), "unhealthy route");
+}
+
+#[test]
+fn a_driver_with_only_the_first_call_is_judged_by_its_state() {
+    let node = with_gpu(Board::H100, 2, |gpu| gpu.fabric().state = NOT_STARTED);
+    node.edit(|scenario| scenario.remove_symbol(Call::GpuFabricInfoV));
+    assert_finds(&node, &["GPU2 fabric: wait"]);
+}
+
+#[test]
+fn a_gpu_in_mig_mode_or_alone_in_a_virtual_machine_need_not_join() {
+    let sliced = with_gpu(Board::H100, 0, |gpu| gpu.enable_mig(7));
+    let lone = variant(Board::H100, 1, |gpu| gpu.fabric().state = NOT_STARTED);
+    for node in [sliced, lone] {
+        assert!(is_unchecked(&assert_healthy(&node), "fabric", "GPU0"));
+    }
+}
+
+#[test]
+fn a_dead_fabric_manager_on_an_a100_board_only_warns() {
+    let node = Node::new(Board::A100);
+    node.stop_fabric_manager();
+    assert_finds(&node, &["node fabric: warning"]);
+    node.boot_ago(70);
+    assert_healthy(&node);
+}

@@ -1,0 +1,26 @@
+//! One node with simulated GPUs and no Slurm: the checks, attribution and the configuration.
+
+mod support;
+
+// What each check finds, and what it must not.
+mod condition;
+mod fabric;
+mod gpus;
+mod memory;
+mod nvlink;
+mod xids;
+
+mod field_states;
+
+// What the programs do with a finding.
+mod dry_run;
+mod hooks;
+mod site;
+
+// Whose fault it was.
+mod allocations;
+mod lost_evidence;
+mod verdicts;
+
+mod bad_input;
+mod nvml_failures;
