@@ -8,7 +8,11 @@ use crate::model::{
     Architecture, Drain, Fabric, FabricState, Gpu, Hardware, NvmlCode, Remedy, Signal,
 };
 
-pub const RULES: &[Rule] = &[(Signal::Fabric, membership), (Signal::FabricDomain, domain)];
+pub const RULES: &[Rule] = &[
+    (Signal::Fabric, membership),
+    (Signal::FabricHealth, health),
+    (Signal::FabricDomain, domain),
+];
 
 const SUMMARY_UNHEALTHY: u8 = 2;
 const SUMMARY_LIMITED: u8 = 3;
@@ -39,7 +43,8 @@ pub fn are_kept_apart(left: &Gpu, right: &Gpu) -> bool {
     domains.is_some_and(|(left, right)| left != right)
 }
 
-fn membership(gpu: &Gpu, node: &Node) -> Ruling {
+/// The GPU's fabric, or why it is not meant to be in one.
+fn attachment<'a>(gpu: &'a Gpu, node: &Node) -> Result<&'a Fabric, String> {
     let fabric = gpu.fabric.or_why_not()?;
     if !is_attached(gpu) {
         return Err("not attached to a fabric".into());
@@ -50,13 +55,12 @@ fn membership(gpu: &Gpu, node: &Node) -> Ruling {
     if node.gpus().len() == 1 && is_joining(gpu) {
         return Err("a lone GPU may have been passed through without its fabric".into());
     }
+    Ok(fabric)
+}
 
+fn membership(gpu: &Gpu, node: &Node) -> Ruling {
+    let fabric = attachment(gpu, node)?;
     let wait = Drain::live(Remedy::Wait);
-    let reset = if node.just_booted() {
-        wait
-    } else {
-        Drain::live(Remedy::Reset)
-    };
     match fabric.state {
         FabricState::NOT_STARTED => Complaint::new("has not begun to join")
             .detail("is the Fabric Manager running?")
@@ -64,14 +68,19 @@ fn membership(gpu: &Gpu, node: &Node) -> Ruling {
         FabricState::IN_PROGRESS => Complaint::new("is still joining").drain(wait),
         FabricState::COMPLETE if fabric.status != 0 => Complaint::new("failed to join")
             .detail(NvmlCode(fabric.status).to_string())
-            .drain(reset),
-        FabricState::COMPLETE => health(fabric, reset),
+            .drain(node.live_fault(Remedy::Reset)),
+        FabricState::COMPLETE => Ok(Outcome::Good),
         FabricState(other) => Err(format!("unknown fabric state {other}")),
     }
 }
 
-fn health(fabric: &Fabric, reset: Drain) -> Ruling {
-    let complaints = health_complaints(fabric.health_mask.unwrap_or_default());
+fn health(gpu: &Gpu, node: &Node) -> Ruling {
+    let fabric = attachment(gpu, node)?;
+    if joined(gpu).is_none() {
+        return Err("the GPU has not joined the fabric".into());
+    }
+    let mask = fabric.health_mask.ok_or("not reported by this driver")?;
+    let complaints = health_complaints(mask);
     let complaint = |summary| match complaints.iter().map(|(text, _)| text).join(", ") {
         detail if detail.is_empty() => Complaint::new(summary),
         detail => Complaint::new(summary).detail(detail),
@@ -82,7 +91,7 @@ fn health(fabric: &Fabric, reset: Drain) -> Ruling {
         _ => complaints.iter().any(|(_, is_grave)| *is_grave),
     };
     match fabric.health_summary {
-        _ if is_unhealthy => complaint("is unhealthy").drain(reset),
+        _ if is_unhealthy => complaint("is unhealthy").drain(node.live_fault(Remedy::Reset)),
         Some(SUMMARY_LIMITED) => complaint("has limited capacity").warn(),
         _ if !complaints.is_empty() => complaint("is degraded").warn(),
         Some(other) if other > SUMMARY_LIMITED => Err(format!("unknown fabric health {other}")),

@@ -41,13 +41,7 @@ pub fn judge_node(node: &Node, judgement: &mut Judgement) {
 fn driver(node: &Node) -> Ruling {
     let (host, probe) = (&node.hardware.host, &node.hardware.probe);
     let reboot = Drain::live(Remedy::Reboot);
-    let not_up_yet = |summary| {
-        Complaint::new(summary).drain(if node.just_booted() {
-            Drain::live(Remedy::Wait)
-        } else {
-            reboot
-        })
-    };
+    let not_up_yet = |summary| Complaint::new(summary).drain(node.live_fault(Remedy::Reboot));
     let is_refused = |gpu: &Gpu| refusal(gpu).is_some() && gpu.alarm.is_none() && !gpu.is_lost();
 
     match &probe.end {

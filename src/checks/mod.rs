@@ -17,7 +17,9 @@ mod thermal;
 mod wiring;
 mod xid;
 
-use crate::model::{Gpu, GpuId, Hardware, KnownGpu, Moment, PciAddress, Policy, Signal, State};
+use crate::model::{
+    Drain, Gpu, GpuId, Hardware, KnownGpu, Moment, PciAddress, Policy, Remedy, Signal, State,
+};
 use crate::xid::Incident;
 
 pub use fabric::{depends_on_fabric_manager, health_complaints};
@@ -139,6 +141,15 @@ impl Node<'_> {
     /// Drivers load, links train and fabrics form for some minutes after a boot.
     fn just_booted(&self) -> bool {
         self.now.uptime.since_boot() < self.policy.boot_grace
+    }
+
+    /// For a fault that, just after a boot, is more likely something that is not up yet.
+    fn live_fault(&self, remedy: Remedy) -> Drain {
+        Drain::live(if self.just_booted() {
+            Remedy::Wait
+        } else {
+            remedy
+        })
     }
 }
 

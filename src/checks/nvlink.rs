@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::boards::has_grace_cpu;
-use super::wiring::{self, far_end, links_up, may_have_mig};
+use super::wiring::{self, UNREADABLE, far_end, links_up, may_have_mig};
 use super::{Complaint, Node, Outcome, Rule, Ruling, fabric};
 use crate::model::{Drain, FarEnd, Gpu, LinkIndex, Reading, Remedy, Response, Signal, counted};
 
@@ -56,8 +56,6 @@ fn links(gpu: &Gpu, node: &Node) -> Ruling {
             ..link_remedy(node)
         })
 }
-
-const UNREADABLE: &str = "some links could not be read";
 
 /// No link is known to be missing, which is good news only if enough is known.
 fn with_none_missing(gpu: &Gpu, node: &Node) -> Ruling {
@@ -119,9 +117,10 @@ fn peer_access(gpu: &Gpu, node: &Node) -> Ruling {
     const DISABLED_BY_SETTING: u32 = 4;
     const NOT_SUPPORTED: u32 = 5;
 
-    let is_linked = |gpu: &Gpu| switched_on(gpu, node).is_ok() && links_up(gpu) > 0;
-    let should_reach = |other: &Gpu| is_linked(other) && !fabric::are_kept_apart(gpu, other);
-    if !is_linked(gpu) || !node.others(gpu).any(should_reach) {
+    switched_on(gpu, node)?;
+    let is_in_use = |gpu: &Gpu| switched_on(gpu, node).is_ok() && links_up(gpu) > 0;
+    let should_reach = |other: &Gpu| is_in_use(other) && !fabric::are_kept_apart(gpu, other);
+    if !wiring::is_linked(gpu, node)? || !node.others(gpu).any(should_reach) {
         return Ok(Outcome::NotApplicable);
     }
     let mut statuses = gpu.peers.iter().map(|peer| peer.nvlink_status);

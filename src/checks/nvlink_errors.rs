@@ -1,5 +1,6 @@
 //! `nvlink-errors`: links that are up but failing. Healthy links carry old counts, so only growth counts.
 
+use super::wiring::is_linked;
 use super::{Complaint, Node, Outcome, Rule, Ruling};
 use crate::model::{ByLink, Drain, Gpu, LinkCounter, LinkIndex, Remedy, Signal};
 
@@ -15,7 +16,7 @@ const NOTABLE_RATE: f64 = 1e-12;
 const INTOLERABLE_RATE: f64 = 1e-9;
 
 fn growth(gpu: &Gpu, node: &Node) -> Ruling {
-    if gpu.nvlink.working().next().is_none() {
+    if !is_linked(gpu, node)? {
         return Ok(Outcome::NotApplicable);
     }
     if gpu.nvlink.counters.is_empty() {
@@ -90,8 +91,9 @@ fn worst_growth(gpu: &Gpu, counter: LinkCounter, node: &Node) -> Option<(LinkInd
         .max_by_key(|(_, added)| *added)
 }
 
-fn bit_error_rate(gpu: &Gpu, _: &Node) -> Ruling {
-    if !has_nvlink_5(gpu) {
+fn bit_error_rate(gpu: &Gpu, node: &Node) -> Ruling {
+    let is_older = !has_nvlink_5(gpu) && !gpu.nvlink.counters.is_empty();
+    if !is_linked(gpu, node)? || is_older {
         return Ok(Outcome::NotApplicable);
     }
     let rates = &gpu.nvlink.bit_error_rates;

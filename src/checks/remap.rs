@@ -1,7 +1,7 @@
 //! `remap`: the GPU's own repairs of its memory. A count of past remaps is no fault.
 
 use super::{Complaint, Node, Outcome, Rule, Ruling};
-use crate::model::{Drain, Gpu, Reading, Remedy, Signal, counted};
+use crate::model::{Architecture, Drain, Gpu, Reading, Remedy, Signal, counted};
 
 pub const RULES: &[Rule] = &[
     (Signal::Remaps, remaps),
@@ -13,8 +13,18 @@ pub const RULES: &[Rule] = &[
 const MOST_UNCORRECTABLE_ROWS: u64 = 512;
 const MOST_RETIRED_PAGES: u32 = 63;
 
+/// A GPU either retires pages or, from Ampere on, remaps rows.
+fn retires_pages(gpu: &Gpu) -> bool {
+    gpu.memory.remaps == Reading::Unsupported && gpu.memory.retired_pages.value().is_some()
+}
+
+fn is_before_ampere(gpu: &Gpu) -> bool {
+    let architecture = gpu.board.architecture;
+    architecture.is_some_and(|Architecture(number)| number < Architecture::AMPERE.0)
+}
+
 fn remaps(gpu: &Gpu, _: &Node) -> Ruling {
-    if gpu.memory.remaps == Reading::Unsupported && gpu.memory.retired_pages.value().is_some() {
+    if retires_pages(gpu) {
         return Ok(Outcome::NotApplicable);
     }
     let remaps = gpu.memory.remaps.or_why_not()?;
@@ -42,7 +52,7 @@ fn remaps(gpu: &Gpu, _: &Node) -> Ruling {
 }
 
 fn spare_rows(gpu: &Gpu, _: &Node) -> Ruling {
-    if gpu.memory.banks_without_spare_rows == Reading::Unsupported {
+    if retires_pages(gpu) {
         return Ok(Outcome::NotApplicable);
     }
     match *gpu.memory.banks_without_spare_rows.or_why_not()? {
@@ -54,7 +64,7 @@ fn spare_rows(gpu: &Gpu, _: &Node) -> Ruling {
 }
 
 fn retired_pages(gpu: &Gpu, _: &Node) -> Ruling {
-    if gpu.memory.retired_pages == Reading::Unsupported {
+    if gpu.memory.retired_pages == Reading::Unsupported && !is_before_ampere(gpu) {
         return Ok(Outcome::NotApplicable);
     }
     let pages = gpu.memory.retired_pages.or_why_not()?;

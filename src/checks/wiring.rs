@@ -8,6 +8,7 @@ use super::boards::{FULL_BOARD, FixedBoard, fixed_board};
 use super::{Node, fabric};
 use crate::model::{BusOwner, Certainty, FarEnd, Gpu, LinkIndex, PciAddress, Reading};
 
+pub const UNREADABLE: &str = "some links could not be read";
 /// This many siblings must agree before their count is taken for the board's.
 const QUORUM: usize = 3;
 
@@ -56,6 +57,22 @@ pub fn links_up(gpu: &Gpu) -> usize {
     gpu.nvlink.working().count()
 }
 
+/// Whether any link is up, for the rules that apply only then. The error is why that cannot be told.
+pub fn is_linked(gpu: &Gpu, node: &Node) -> Result<bool, String> {
+    if links_up(gpu) > 0 {
+        return Ok(true);
+    }
+    let has_some = board(gpu).is_some() || should_have_links(gpu, node);
+    if (has_some && gpu.nvlink.states.is_empty()) || gpu.nvlink.unreadable().next().is_some() {
+        return Err(UNREADABLE.into());
+    }
+    Ok(false)
+}
+
+fn should_have_links(gpu: &Gpu, node: &Node) -> bool {
+    expected_links(gpu, node).is_some_and(|(count, _)| count > 0)
+}
+
 fn has_switch_links(gpu: &Gpu) -> bool {
     gpu.nvlink
         .links_to_switches
@@ -101,8 +118,7 @@ pub fn leads_to_an_idle_neighbour(gpu: &Gpu, link: LinkIndex, node: &Node) -> bo
 
 fn has_lost_every_link(gpu: &Gpu, node: &Node) -> bool {
     let all_down = gpu.nvlink.down().count() == gpu.nvlink.states.len();
-    let should_have_some = expected_links(gpu, node).is_some_and(|(count, _)| count > 0);
-    all_down && !gpu.nvlink.states.is_empty() && should_have_some
+    all_down && !gpu.nvlink.states.is_empty() && should_have_links(gpu, node)
 }
 
 /// The node's other GPUs, including those that NVML does not show now.

@@ -49,6 +49,7 @@ pub enum Signal {
     LinkErrors,
     BitErrorRate,
     Fabric,
+    FabricHealth,
     FabricDomain,
     FabricManager,
     Remaps,
@@ -73,7 +74,9 @@ impl Signal {
             Self::Driver | Self::Presence | Self::Response => Check::Gpus,
             Self::Links | Self::PeerAccess | Self::C2c => Check::Nvlink,
             Self::LinkErrors | Self::BitErrorRate => Check::NvlinkErrors,
-            Self::Fabric | Self::FabricDomain | Self::FabricManager => Check::Fabric,
+            Self::Fabric | Self::FabricHealth | Self::FabricDomain | Self::FabricManager => {
+                Check::Fabric
+            }
             Self::Remaps | Self::SpareRows | Self::RetiredPages => Check::Remap,
             Self::SramThreshold
             | Self::PendingRepairs

@@ -135,6 +135,7 @@ fn no_failure_hides_a_fault_of_a_blackwell_tray() {
         counts.remaps().histogram[4] = 1;
         counts.memory.uncorrected = Some(1);
         counts.memory.corrected = Some(50_000_000);
+        counts.fabric().status = 23;
         rest.recovery_action = Some(1);
         rest.fabric().summary = 2;
         rest.pcie.width = 8;
@@ -151,8 +152,9 @@ fn no_failure_hides_a_fault_of_a_blackwell_tray() {
         ("spare-rows", "GPU2"),
         ("uncorrectable-errors", "GPU2"),
         ("corrected-errors", "GPU2"),
+        ("fabric", "GPU2"),
         ("recovery-action", "GPU3"),
-        ("fabric", "GPU3"),
+        ("fabric-health", "GPU3"),
         ("pcie-link", "GPU3"),
         ("pcie-replays", "GPU3"),
     ];
@@ -204,6 +206,8 @@ fn no_failure_drains_a_healthy_node_unless_it_is_an_alarm() {
                 (Call::Init | Call::Count | Call::HandleByIndex, Failure::Code(code::UNKNOWN)) => {
                     true
                 }
+                // No driver that has MIG on lacks this call.
+                (Call::MigMode, Failure::MissingSymbol) => true,
                 (_, Failure::Code(code)) => ALARMS.contains(&code),
                 // The driver asks for some repair, though we do not know which.
                 (Call::Field(230), Failure::Value(_)) => true,
