@@ -83,6 +83,7 @@ pub fn report(snapshot: &Snapshot) -> NodeReport<GpuLinks> {
 impl GpuLinks {
     fn new(gpu: &Gpu, survey: &Survey) -> Self {
         let not_read = why_silent(gpu);
+        let remembered_name = || survey.snapshot.state.known(&gpu.id)?.board.name.clone();
         // A lost GPU fails the query for every position, whether it has that link or not.
         let positions = gpu.nvlink.states.iter().filter(|_| !gpu.is_lost());
         let links = positions.map(|(&link, &state)| Link {
@@ -101,7 +102,7 @@ impl GpuLinks {
         let links_to_rate = links_expected.or(links_up).filter(|count| *count > 0);
         Self {
             gpu: gpu.id.clone(),
-            name: gpu.board.name.clone(),
+            name: gpu.board.name.clone().or_else(remembered_name),
             switched_off: survey.why_nvlink_is_off(gpu),
             links_up,
             links_expected,

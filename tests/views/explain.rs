@@ -49,6 +49,7 @@ fn a_number_is_understood_however_it_is_typed() {
         "DCGM: Detected XID 79 on GPU 3",
         "gpuvet: Xid 79 GPU3 (0000:4c:00), needs reboot",
         "Xid (PCI:0000:4c:00): 79",
+        "NVRM: GPU 0000:4c:00.0: GPU has fallen off the bus.\nNVRM: Xid (PCI:0000:4c:00): 79, gone",
     ] {
         assert_eq!(titles(text), ["Xid 79: fell off the bus"], "{text}");
     }
@@ -279,6 +280,8 @@ fn other_text_is_said_to_be_unknown_and_is_not_echoed() {
         "ModuleNotFoundError: No module named 'torch'",
         "r8169 0000:03:00.0 eth0: RTL8168h/8111h, XID 541, IRQ 33",
         "99999999999999999999",
+        "export NCCL_TIMEOUT=1800",
+        "Retired Pages\n  Double Bit ECC : 0\nRemapping Failure Occurred : No",
         HOSTILE,
     ] {
         assert_shows(&page(&[text]), "no GPU error that gpuvet knows");

@@ -1,8 +1,11 @@
 //! What all three views share: where their nodes come from, and bad input.
 
-use std::fs::File;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
-use rig::{Board, Call, Node, code, gpuvet, run};
+use rig::{Board, Call, Node, built, code, gpuvet, run};
 
 use crate::rack::Rack;
 use crate::{HOSTILE, VIEWS, assert_is_plain_text, assert_shows};
@@ -29,7 +32,7 @@ fn a_snapshot_shows_what_the_node_did_however_it_was_saved() {
 #[test]
 fn a_bad_snapshot_is_named_and_does_not_hide_the_others() {
     let rack = Rack::of(1, Board::H100FourWay);
-    let whole = std::fs::read(rack.dir().join("n1.json")).unwrap();
+    let whole = fs::read(rack.dir().join("n1.json")).unwrap();
     let cases: [(&str, &[u8], &str); 5] = [
         ("cut.json", &whole[..whole.len() / 2], "cut short"),
         ("empty.json", b"", "empty"),
@@ -131,6 +134,27 @@ fn text_in_a_snapshot_stays_text() {
             assert_is_plain_text(&outcome.to_string());
         }
     }
+}
+
+#[test]
+fn a_user_who_cannot_read_the_state_can_still_look() {
+    const NOBODY: u32 = 65534;
+    let node = Node::new(Board::H100FourWay);
+    node.healthcheck().success();
+    // The build directory may be closed to others.
+    let program = node.dir().join("gpuvet");
+    run(Command::new("cp").arg(built("gpuvet")).arg(&program)).success();
+    let mut topo = Command::new(program);
+    topo.args(node.command(&["topo"]).get_args()).env_clear();
+    if rustix::process::geteuid().is_root() {
+        topo.uid(NOBODY).gid(NOBODY);
+    }
+
+    let set_mode = |mode| fs::set_permissions(node.state_dir(), Permissions::from_mode(mode));
+    set_mode(0o000).unwrap();
+    let outcome = run(&mut topo);
+    set_mode(0o700).unwrap();
+    assert_shows(&outcome.success(), "GPU0 X NV6 NV6 NV6");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod recognise;
 mod topic;
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -52,9 +53,12 @@ pub fn explain(text: &str, overrides: &ClassOverrides) -> Vec<Explanation> {
         Mention::Logged(message) => Explanation::of_logged(message, overrides),
         Mention::Printed(topic) => Explanation::of_printed(topic),
     });
+    let mut explained = HashSet::new();
     explanations
         .unique_by(|each| (each.kind, each.code, each.gpuvet.clone()))
         .sorted_by_key(|each| Reverse((each.fault, each.rank, each.class)))
+        // Words without a number add nothing to the Xid that they go with.
+        .filter(|each| explained.insert(each.meaning.clone()) || each.code.is_some())
         .collect()
 }
 

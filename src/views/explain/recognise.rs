@@ -36,7 +36,15 @@ pub fn mentions(text: &str) -> Vec<Mention> {
             Some(_) => "",
             None => line,
         };
-        prose.extend(words(rest).chain(["\n"]).flat_map(|word| [word, " "]));
+        // Jobs print their settings, and NCCL_TIMEOUT is not a timeout.
+        let said = rest
+            .split_whitespace()
+            .filter(|word| !word.contains("NCCL_"));
+        prose.extend(
+            said.flat_map(words)
+                .chain(["\n"])
+                .flat_map(|word| [word, " "]),
+        );
         found.extend(message);
     }
     prose.make_ascii_lowercase();
