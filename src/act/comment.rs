@@ -9,7 +9,7 @@ use jiff::SignedDuration;
 
 use super::LocalNode;
 use crate::attribution::comment::{self, Addition};
-use crate::model::{DueComment, Hostlist};
+use crate::model::DueComment;
 use crate::slurm::SlurmError;
 use crate::slurm::accounting::AccountedRun;
 use crate::system::Deadline;
@@ -28,6 +28,7 @@ pub enum Retries {
     Include,
 }
 
+#[derive(PartialEq)]
 enum Delivery {
     /// It is there, or never can be.
     Over,
@@ -47,17 +48,8 @@ impl LocalNode {
             .collect();
         for due in comments {
             let is_over = match self.deliver(&due) {
-                Err(error)
-                    if error
-                        .refusal()
-                        .is_some_and(|why| why.contains("storage is disabled")) =>
-                {
-                    true
-                }
-                other => matches!(
-                    self.or_complain("write the job's comment", other),
-                    Some(Delivery::Over)
-                ),
+                Err(error) if error.is_refusal_for("storage is disabled") => true,
+                other => self.or_complain("write the job's comment", other) == Some(Delivery::Over),
             };
             self.update(|state, _| {
                 state
@@ -124,16 +116,8 @@ impl LocalNode {
     }
 
     fn turn_in(&self, run: &AccountedRun) -> u32 {
-        let nodes = run
-            .nodes
-            .parse::<Hostlist>()
-            .map(|nodes| nodes.expand())
-            .unwrap_or_default();
-        (nodes
-            .iter()
-            .position(|node| *node == self.name)
-            .unwrap_or(0)
-            % TURNS) as u32
+        let place = run.node_names().iter().position(|node| *node == self.name);
+        (place.unwrap_or(0) % TURNS) as u32
     }
 }
 

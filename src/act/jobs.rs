@@ -27,37 +27,28 @@ impl LocalNode {
             .map(|hold| hold.symptom.headline())
             .unwrap_or_default();
         let note = |stranded| {
-            let rejection = Some(Rejection {
-                fault: fault.clone(),
-                stranded,
-            });
+            let fault = fault.clone();
             self.update(|state, _| {
-                state
-                    .open_run(job)
-                    .into_iter()
-                    .for_each(|run| run.rejection.clone_from(&rejection))
+                if let Some(run) = state.open_run(job) {
+                    run.rejection = Some(Rejection { fault, stranded });
+                }
             });
         };
         // Saved first, because the requeue starts this job's epilog.
         note(false);
 
-        let Some(Some(queued)) =
-            self.or_complain("look the job up", self.slurm.queued_job(&job.to_string()))
-        else {
-            return Arrival::Imminent;
+        let requeued = match self.slurm.queued_job(&job.to_string()) {
+            Ok(Some(queued)) if requeue::after_rejection(&queued.state) => {
+                let why = wording::rejection(&self.name, &fault);
+                self.or_complain("tell the job", self.slurm.notify(job, &why));
+                self.slurm.requeue(&queued)
+            }
+            Ok(Some(queued)) if queued.is_over() => return Arrival::CalledOff,
+            other => other.map(drop),
         };
-        if !requeue::after_rejection(&queued.state) {
-            return Arrival::CalledOff;
-        }
-        self.or_complain(
-            "tell the job",
-            self.slurm
-                .notify(job, &wording::rejection(&self.name, &fault)),
-        );
-        match self.slurm.requeue(&queued) {
-            // srun, salloc and --no-requeue jobs.
-            Err(error) if error.refusal().is_some() => note(true),
-            other => drop(self.or_complain("requeue the job", other)),
+        // Slurm refuses for srun, salloc and --no-requeue jobs.
+        if self.or_complain("requeue the job", requeued).is_none() {
+            note(true);
         }
         Arrival::Imminent
     }
@@ -67,22 +58,18 @@ impl LocalNode {
         if !job.wants_requeue || !requeue::is_candidate(run, self.config.jobs.max_requeues) {
             return None;
         }
-        let queued = self.or_complain(
-            "look the job up",
-            self.slurm.queued_job(&job.id.to_string()),
-        )??;
-        if !requeue::after_fault(
-            run,
-            &Ending {
-                restarts: job.restarts,
-                exit,
-                reason: &queued.reason,
-            },
-        ) {
+        let lookup = self.slurm.queued_job(&job.id.to_string());
+        let queued = self.or_complain("look the job up", lookup)??;
+        let ending = Ending {
+            restarts: job.restarts,
+            exit,
+            reason: &queued.reason,
+        };
+        if !requeue::after_fault(run, &ending) {
             return None;
         }
-        self.or_complain("requeue the job", self.slurm.requeue(&queued))
-            .map(|()| queued)
+        self.or_complain("requeue the job", self.slurm.requeue(&queued))?;
+        Some(queued)
     }
 
     /// The next run may start on any node, so the reason travels with the job.
@@ -136,10 +123,9 @@ impl LocalNode {
                 .is_some()
             {
                 self.update(|state, _| {
-                    state
-                        .open_run(run.job)
-                        .into_iter()
-                        .for_each(|run| run.notified = true)
+                    if let Some(run) = state.open_run(run.job) {
+                        run.notified = true;
+                    }
                 });
             }
         }

@@ -18,10 +18,8 @@ pub fn run(node: &LocalNode, trigger: &Trigger) -> bool {
         .job()
         .and_then(|job| Some((job, plan.as_ref()?.ended_run(job.id)?)));
     let requeued = ended.and_then(|(job, run)| {
-        Some((
-            node.requeue_victim(job, run, &environment::exit_code())?,
-            run,
-        ))
+        let queued = node.requeue_victim(job, run, &environment::exit_code())?;
+        Some((queued, run))
     });
     node.write_comments(Retries::Skip);
     if let Some((queued, run)) = requeued {

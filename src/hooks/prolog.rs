@@ -12,14 +12,13 @@ pub fn run(node: &LocalNode, trigger: &Trigger) -> bool {
     let scrutiny = node.unless_repairing(Scrutiny::PatientGate);
     node.look(scrutiny, trigger);
     let admits = || !is_enforcing(node) || decide(node, trigger.job());
-    if scrutiny != Scrutiny::LogOnly {
+    let is_admitted = admits();
+    // The hold that stood in for a probe may have ended meanwhile, and no job starts unprobed.
+    if is_admitted && scrutiny == Scrutiny::LogOnly && !node.state().blocks_jobs() {
+        node.look(Scrutiny::PatientGate, trigger);
         return admits();
     }
-    // The hold that stood in for a probe may have ended meanwhile, and no job starts unprobed.
-    admits() && {
-        node.look(Scrutiny::PatientGate, trigger);
-        admits()
-    }
+    is_admitted
 }
 
 pub fn decide(node: &LocalNode, job: Option<&Job>) -> bool {

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{Slurm, SlurmError, parse_time};
+use crate::model::Hostlist;
 
 /// One run of one job.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +20,14 @@ pub struct AccountedRun {
     /// `None` where the site does not account for GPUs.
     pub gpus: Option<u32>,
     pub comment: String,
+}
+
+impl AccountedRun {
+    /// None for a run that has not started.
+    pub fn node_names(&self) -> Vec<String> {
+        let nodes = self.start.and(self.nodes.parse::<Hostlist>().ok());
+        nodes.map(|nodes| nodes.expand()).unwrap_or_default()
+    }
 }
 
 impl Slurm {
@@ -45,33 +54,14 @@ impl Slurm {
         field: &str,
         text: &str,
     ) -> Result<(), SlurmError> {
-        // The number of one task in each array stands for all of them.
-        let job = format!(
-            "jobid={}",
-            if run.name.contains('_') {
-                &run.name
-            } else {
-                &run.number
-            }
-        );
-        let (cluster, comment) = (
-            format!("cluster={}", run.cluster),
-            format!("{field}={text}"),
-        );
-        self.run(
-            "sacctmgr",
-            &[
-                "--immediate",
-                "modify",
-                "job",
-                "where",
-                &job,
-                &cluster,
-                "set",
-                &comment,
-            ],
-        )
-        .map(drop)
+        // By name, since the number of a leader or of one task in each array stands for them all.
+        let job = format!("jobid={}", run.name);
+        let cluster = format!("cluster={}", run.cluster);
+        let comment = format!("{field}={text}");
+        let modify = ["--immediate", "modify", "job"];
+        let change = ["where", &job, &cluster, "set", &comment];
+        self.run("sacctmgr", &[&modify[..], &change].concat())?;
+        Ok(())
     }
 }
 

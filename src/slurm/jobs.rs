@@ -30,6 +30,11 @@ impl QueuedJob {
         })
     }
 
+    /// Cancelled, finished or requeued: this run will start nothing more.
+    pub fn is_over(&self) -> bool {
+        matches!(&*self.state, "COMPLETING" | "CANCELLED")
+    }
+
     fn is(&self, job: &str) -> bool {
         self.number == job || self.name == job
     }
@@ -76,13 +81,7 @@ impl Slurm {
     pub fn requeue(&self, job: &QueuedJob) -> Result<(), SlurmError> {
         match self.run("scontrol", &["requeue", job.target()]) {
             // Another of the job's nodes got there first.
-            Err(error)
-                if error
-                    .refusal()
-                    .is_some_and(|why| why.contains("pending execution")) =>
-            {
-                Ok(())
-            }
+            Err(error) if error.is_refusal_for("pending execution") => Ok(()),
             other => other.map(drop),
         }
     }

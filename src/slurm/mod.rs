@@ -46,6 +46,10 @@ impl SlurmError {
             _ => None,
         }
     }
+
+    pub fn is_refusal_for(&self, why: &str) -> bool {
+        self.refusal().is_some_and(|said| said.contains(why))
+    }
 }
 
 /// Runs Slurm's commands, with an argument list and never a shell. They all share one deadline, which

@@ -8,7 +8,7 @@ use crate::act::LocalNode;
 use crate::attribution;
 use crate::attribution::comment::{self, Entry, Fault};
 use crate::cli::history;
-use crate::model::{Allocation, Cause, Hostlist, Record, Run, printable};
+use crate::model::{Allocation, Cause, Record, Run, printable};
 use crate::slurm::SlurmError;
 use crate::slurm::accounting::AccountedRun;
 
@@ -96,9 +96,8 @@ pub fn in_accounting(node: &LocalNode, job: &str) -> Result<Vec<RunReport>, Slur
 
 /// Slurm 22.05 stores comments in lower case, but `--exclude` needs a node's exact name.
 fn as_slurm_spells(node: &str, run: &AccountedRun) -> String {
-    let nodes = run.nodes.parse().map(|list: Hostlist| list.expand());
-    let mut nodes = nodes.unwrap_or_default().into_iter();
-    nodes
+    run.node_names()
+        .into_iter()
         .find(|name| name.eq_ignore_ascii_case(node))
         .unwrap_or_else(|| node.to_owned())
 }
