@@ -127,6 +127,15 @@ pub fn rerun(note: Option<&str>) -> String {
     }
 }
 
+/// Follows the verdict under `--gpuvet-requeue`, so that nobody submits the job a second time.
+pub fn requeue_outlook(is_allowed: bool) -> &'static str {
+    if is_allowed {
+        "As you asked, a batch job that now fails is requeued, and need not be resubmitted."
+    } else {
+        "It will not be requeued: this site allows it no more restarts."
+    }
+}
+
 /// For a job that is still running, and may be hanging.
 pub fn while_running(run: &Run, fault: &Sighting, setting: &Setting) -> String {
     format!(

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::is_enforcing;
 use crate::act::{LocalNode, Role, Scrutiny};
 use crate::attribution::{self, wording};
-use crate::model::{JobId, Run};
-use crate::plan::Trigger;
+use crate::model::{Blame, JobId, Run};
+use crate::plan::{Trigger, requeue};
 use crate::system::process;
 
 /// The exit status that makes the plugin refuse the step: `EX_TEMPFAIL`.
@@ -75,19 +75,7 @@ impl Step {
         let (lines, is_refused) = match (&run, self.edge) {
             (Some(run), Edge::Start) => self.at_start(node, run),
             (Some(run), Edge::End) => (self.at_end(node, run), false),
-            (None, _)
-                if self.mode == Some(StepMode::Report)
-                    && (self.edge == Edge::Start || self.last) =>
-            {
-                (
-                    vec![format!(
-                        "{}: nothing to report; it has no GPUs, or gpuvet-prolog did not run.",
-                        node.name
-                    )],
-                    false,
-                )
-            }
-            (None, _) => (Vec::new(), false),
+            (None, _) => (self.without_a_run(node), false),
         };
         for line in lines.iter().filter(|_| self.mode != Some(StepMode::Quiet)) {
             let _ = writeln!(std::io::stdout(), "gpuvet: {line}");
@@ -103,6 +91,16 @@ impl Step {
             node.enforce(Role::JobHook);
         }
         is_refused
+    }
+
+    fn without_a_run(&self, node: &LocalNode) -> Vec<String> {
+        const WHY: &str = "it has no GPUs, or gpuvet-prolog did not run";
+        let is_due = self.edge == Edge::Start || self.last;
+        if is_due && self.mode == Some(StepMode::Report) {
+            vec![format!("{}: nothing to report; {WHY}.", node.name)]
+        } else {
+            Vec::new()
+        }
     }
 
     fn at_start(&self, node: &LocalNode, run: &Run) -> (Vec<String>, bool) {
@@ -133,7 +131,14 @@ impl Step {
         let news = may_have_news
             .then(|| node.update(|state, _| attribution::take_news(state.open_run(self.job)?)));
         match news.flatten() {
-            Some(news) => wording::verdict(run, &news, &node.setting()),
+            Some(news) => {
+                let mut lines = wording::verdict(run, &news, &node.setting());
+                if run.wants_requeue && news.blame == Blame::Hardware {
+                    let is_allowed = requeue::is_candidate(run, node.config.jobs.max_requeues);
+                    lines.push(wording::requeue_outlook(is_allowed && is_enforcing(node)).into());
+                }
+                lines
+            }
             None if self.last && self.mode == Some(StepMode::Report) => {
                 vec![wording::summary(run, &node.name)]
             }
