@@ -168,6 +168,23 @@ fn a_rejected_job_that_cannot_be_requeued_says_so_in_accounting() {
 }
 
 #[test]
+fn an_xid_just_after_the_end_still_reaches_accounting_where_any_user_can_ask() {
+    let cluster = Cluster::builder().accounting().start();
+    let job = occupy(&cluster, &cluster.n1, &[]);
+    assert_eq!(end(&cluster, &job, 1), "");
+    cluster.n1.xid(4, 79);
+    cluster.healthcheck(&cluster.n1);
+    await_comment(&cluster, &job, "gpuvet: hardware on n1");
+
+    // A site may keep its configuration to itself.
+    cluster.out(&["sh", "-c", "chmod 600 $GPUVET_CONFIG"]);
+    let report = ask_as_user(&cluster, &[&job]).success();
+    for part in [VERDICT, "GPU-hours", "Next: resubmit"] {
+        assert_has(&report, part);
+    }
+}
+
+#[test]
 fn with_slurmdbd_frozen_or_down_the_node_drains_and_the_comment_follows_later() {
     let cluster = Cluster::builder().accounting().start();
     cluster.configure("timeouts.slurm = '4s'");

@@ -71,6 +71,22 @@ fn one_bad_node_sends_a_job_of_several_away_before_its_script_starts() {
 }
 
 #[test]
+fn two_bad_nodes_send_their_job_away_once_and_leave_it_unheld() {
+    let cluster = Cluster::builder().start();
+    cluster.n1.links_down(1, [0]);
+    cluster.n2.xid(0, 79);
+    let job = cluster.submit("echo ran", &["-N3", WHOLE_NODE]);
+    for node in [&cluster.n1, &cluster.n2] {
+        cluster.await_state(node, &["DRAIN", "IDLE"]);
+    }
+
+    let shown = cluster.out(&["scontrol", "show", "job", &job]);
+    assert_has(&shown, "Restarts=1");
+    assert_lacks(&shown, "Priority=0");
+    assert_eq!(cluster.output(&job), "");
+}
+
+#[test]
 fn rejecting_the_task_that_shares_its_arrays_number_leaves_its_siblings_alone() {
     let cluster = Cluster::builder().start();
     cluster.n3.remap_pending(0);

@@ -1,7 +1,7 @@
 //! gpuvet under a real Slurm, with simulated GPUs. Each test has a cluster of its own.
 //!
 //! They run on this machine's Slurm, or on the one in `SLURM_ROOT`. They mostly wait, so more
-//! threads than cores is quicker: `cargo test --workspace --test slurm -- --test-threads=6`.
+//! threads than cores is quicker: `cargo test --workspace --test slurm -- --test-threads=8`.
 
 mod accounting;
 mod attribution;

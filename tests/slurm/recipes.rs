@@ -7,6 +7,7 @@ use rig::{Cluster, JobId, until, write_file, write_script};
 use crate::*;
 
 const PAGE: &str = include_str!("../../docs/integration.md");
+const RETRY: &str = include_str!("../../etc/retry.sbatch");
 
 /// The page's code block for this file, with the paths in it moved into the cluster's directory.
 fn recipe(cluster: &Cluster, file: &str) -> String {
@@ -25,9 +26,9 @@ node=$SLURMD_NODENAME
 failed=$(sed -n 's/^ *\* *|| *//p' "$CONFFILE" | while read -r check; do
     eval "$check" >/dev/null </dev/null || { echo "$check"; break; }
 done)
-reason=$(sinfo -h -n "$node" -o %E)
+reason=$(sinfo -h -n "$node" -t drain -o %E)
 case ${failed:+failed}/$reason in
-    failed/none | failed/NHC:*) scontrol update node="$node" state=drain reason="NHC: $failed" ;;
+    failed/ | failed/NHC:*) scontrol update node="$node" state=drain reason="NHC: $failed" ;;
     failed/*) scontrol update node="$node" state=drain reason="$reason" ;;
     /NHC:*) scontrol update node="$node" state=resume ;;
 esac
@@ -170,7 +171,7 @@ exit $(cat $SLURM_JOB_ID.$attempt)
 
 fn train_with_one_spare(cluster: &Cluster) -> JobId {
     let work = cluster.work();
-    write_file(work.join("retry"), include_str!("../../etc/retry.sbatch"));
+    write_file(work.join("retry"), RETRY);
     write_script(work.join("train"), TRAINER);
     let sbatch = ["sbatch", "--parsable", "-o", "%j.out", "--nodes=2"];
     let job = ["--gpus-per-node=8", "retry", "./train"];
@@ -179,7 +180,7 @@ fn train_with_one_spare(cluster: &Cluster) -> JobId {
 
 #[test]
 fn the_retry_script_moves_to_its_spare_and_then_has_the_job_requeued() {
-    let cluster = Cluster::builder().start();
+    let cluster = Cluster::builder().accounting().start();
     let job = train_with_one_spare(&cluster);
     let end_attempt =
         |name, status| write_file(cluster.work().join(format!("{job}.{name}")), status);
@@ -195,7 +196,19 @@ fn the_retry_script_moves_to_its_spare_and_then_has_the_job_requeued() {
     await_resume(&cluster, &cluster.n2);
     end_attempt("1.0", "0");
     assert_eq!(cluster.await_end(&job), "COMPLETED");
+    assert_eq!(
+        cluster.runs(&job)[2],
+        "n2",
+        "it is repaired, so not left out"
+    );
     assert_has(&cluster.output(&job), "Trying again without n1.");
+}
+
+#[test]
+fn the_users_page_quotes_the_retry_script_as_it_is() {
+    let page = include_str!("../../docs/users.md");
+    let (_, rest) = page.split_once("```bash\n").unwrap();
+    assert!(RETRY.ends_with(rest.split_once("```").unwrap().0));
 }
 
 #[test]

@@ -37,6 +37,10 @@ fn requeues_stop_at_the_cap() {
     }
     assert_eq!(cluster.await_end(&job), "FAILED");
     assert_eq!(cluster.runs(&job).len(), 2);
+    let output = cluster.output(&job);
+    let (first, second) = output.split_once("This job was requeued").unwrap();
+    assert_has(first, "need not be resubmitted");
+    assert_has(second, "It will not be requeued");
 }
 
 #[test]
@@ -100,4 +104,21 @@ fn a_fault_under_a_later_component_requeues_the_whole_heterogeneous_job() {
     await_backfill(&cluster, || cluster.runs(&leader).len() == 2);
     assert_ne!(cluster.runs(&leader)[1], faulty);
     assert_has(&cluster.output(&leader), &format!("was on {faulty}"));
+}
+
+#[test]
+fn srun_and_salloc_take_the_option_and_their_jobs_just_end() {
+    let cluster = Cluster::builder().start();
+    for (number, command, launcher) in [("1", "srun", ""), ("2", "salloc", "srun")] {
+        let job = JobId(number.into());
+        let line = format!("{command} {} {launcher} sh wait.sh", ASKING.join(" "));
+        let outcome = std::thread::scope(|scope| {
+            let waiting = scope.spawn(|| cluster.run_as_user(&["sh", "-c", &line]));
+            cluster.node(&cluster.await_runs(&job, 1)[0]).xid(0, 79);
+            cluster.finish(&job, 1);
+            waiting.join().unwrap()
+        });
+        assert_has(&outcome.stderr, VERDICT);
+        assert_eq!(cluster.await_end(&job), "FAILED");
+    }
 }

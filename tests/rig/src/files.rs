@@ -1,6 +1,7 @@
 //! Writing files that other processes may be reading.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -31,6 +32,18 @@ pub fn write_script(path: impl AsRef<Path>, body: &str) {
 /// could inherit the open file, and running the copy would fail with "Text file busy".
 pub(crate) fn install(from: &Path, to: &Path) {
     run(Command::new("install").arg("-D").args([from, to])).success();
+}
+
+/// Like [`install`], but spares the copy where it can: the programs' debug builds come to 100 MB.
+pub(crate) fn link_or_install(from: &Path, to: &Path) {
+    let anyone_can_run = fs::metadata(from).is_ok_and(|file| file.mode() & 0o005 == 0o005);
+    let link = || {
+        fs::create_dir_all(to.parent().expect("a file has a directory"))?;
+        fs::hard_link(from, to)
+    };
+    if !anyone_can_run || link().is_err() {
+        install(from, to);
+    }
 }
 
 /// A file's lines; none if it does not exist yet.

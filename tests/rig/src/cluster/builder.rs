@@ -4,6 +4,7 @@ use std::env;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
@@ -110,7 +111,7 @@ impl ClusterBuilder {
         let node = |name| Node::at(Arc::clone(&site), name, Board::H100.scenario(name));
         let [n1, n2, n3] = ["n1", "n2", "n3"].map(node);
         if !self.without_gpuvet {
-            install_gpuvet(&site);
+            install_gpuvet(&site, files::link_or_install);
             self.wrap_hooks(&site);
         }
         let mut keeper = self
@@ -213,10 +214,10 @@ fn overridden<'a>(defaults: &[&'a str], chosen: &'a [String]) -> Vec<&'a str> {
         .collect()
 }
 
-/// Copies gpuvet to where every user and every Slurm root can see it.
-pub(super) fn install_gpuvet(site: &Site) {
+/// Puts gpuvet where every user and every Slurm root can see it.
+pub(super) fn install_gpuvet(site: &Site, put: fn(&Path, &Path)) {
     let hooks = Hook::ALL.map(Hook::program);
     for name in ["gpuvet", PLUGIN].into_iter().chain(hooks) {
-        files::install(&built(name), &site.dir().join("bin").join(name));
+        put(&built(name), &site.dir().join("bin").join(name));
     }
 }

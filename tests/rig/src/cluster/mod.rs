@@ -144,7 +144,7 @@ impl Cluster {
 
     /// Puts new files in place of gpuvet's programs and plugin, as a package upgrade does.
     pub fn reinstall(&self) {
-        builder::install_gpuvet(&self.site);
+        builder::install_gpuvet(&self.site, files::install);
     }
 
     /// From here on, the calls that gpuvet makes to Slurm's commands show in the result.
