@@ -5,7 +5,10 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 /// More names than any cluster has, and few enough to hold in memory.
-const MOST_NAMES: u64 = 1 << 18;
+const MOST_NAMES: u64 = 1_000_000;
+
+/// No host name is longer.
+const LONGEST_NAME: usize = 255;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hostlist(Vec<Vec<Part>>);
@@ -66,7 +69,17 @@ fn parse_pattern(mut pattern: &str) -> Option<Vec<Part>> {
         pattern = after;
     }
     parts.push(text(pattern)?);
-    Some(parts)
+    let length: usize = parts.iter().map(Part::padded_length).sum();
+    (length <= LONGEST_NAME).then_some(parts)
+}
+
+impl Part {
+    fn padded_length(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Numbers(all) => all.iter().map(|numbers| numbers.width).fold(0, usize::max),
+        }
+    }
 }
 
 fn parse_numbers(text: &str) -> Option<Numbers> {
@@ -98,7 +111,11 @@ impl Hostlist {
 
     /// Every name, in the order written.
     pub fn expand(&self) -> Vec<String> {
-        self.0.iter().flat_map(|parts| expand(parts)).collect()
+        let mut names = Vec::new();
+        for parts in &self.0 {
+            expand(String::new(), parts, &mut names);
+        }
+        names
     }
 }
 
@@ -130,25 +147,19 @@ impl Numbers {
     }
 }
 
-fn expand(parts: &[Part]) -> Vec<String> {
-    let mut names = vec![String::new()];
-    for part in parts {
-        let endings: Vec<String> = match part {
-            Part::Text(text) => vec![text.clone()],
-            Part::Numbers(all) => all
-                .iter()
-                .flat_map(|numbers| numbers.range.clone().map(|n| numbers.padded(n)))
-                .collect(),
-        };
-        let extend = |name: &String| {
-            endings
-                .iter()
-                .map(|ending| format!("{name}{ending}"))
-                .collect::<Vec<_>>()
-        };
-        names = names.iter().flat_map(extend).collect();
+/// Adds every name that `parts` can make of `start`.
+fn expand(start: String, parts: &[Part], names: &mut Vec<String>) {
+    match parts {
+        [] => names.push(start),
+        [Part::Text(text), rest @ ..] => expand(start + text, rest, names),
+        [Part::Numbers(all), rest @ ..] => {
+            for numbers in all {
+                for number in numbers.range.clone() {
+                    expand([&*start, &numbers.padded(number)].concat(), rest, names);
+                }
+            }
+        }
     }
-    names
 }
 
 /// Folds names into a short hostlist.
@@ -221,15 +232,17 @@ mod tests {
 
     #[test]
     fn malformed_and_huge_lists_are_refused() {
-        for text in ["n[1-", "n[3-1]", "n]1", "n[a]", "gpu*"] {
+        let overlong = format!("n[{}1]", "0".repeat(70_000));
+        for text in ["n[1-", "n[3-1]", "n]1", "n[a]", "gpu*", &overlong] {
             assert_eq!(
                 text.parse::<Hostlist>(),
                 Err(BadHostlist::Syntax(text.into()))
             );
         }
         assert!(matches!(
-            "a[0-9999]b[0-9999]".parse::<Hostlist>(),
+            "a[0-999]b[0-999],c".parse::<Hostlist>(),
             Err(BadHostlist::TooLarge(_))
         ));
+        assert!(list("a[0-999]b[0-999]").contains("a7b999"));
     }
 }
