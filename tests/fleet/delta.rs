@@ -185,6 +185,15 @@ fn the_period_dates_lines_that_have_no_year() {
 }
 
 #[test]
+fn a_full_date_gives_its_year_to_the_end_of_the_log() {
+    let desk = Desk::new();
+    let last = "Mar 20 00:00:00 n1 kernel: eth0: link up".to_owned();
+    desk.write_lines("log", &[logged("14T10:00:00", "n1", &xid(1, 79)), last]);
+    let report = desk.ask("report --logs log");
+    assert_eq!(report["until"], "2025-03-20T00:00:01Z");
+}
+
+#[test]
 fn each_model_has_its_own_rates() {
     let lines = [("02", "a1"), ("03", "h1"), ("04", "h2")];
     let lines = lines.map(|(day, host)| logged(&format!("{day}T10:00:00"), host, &xid(1, 63)));

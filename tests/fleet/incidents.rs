@@ -97,13 +97,24 @@ fn each_kind_of_message_gets_its_class() {
 
 #[test]
 fn a_sentence_over_three_lines_is_one_event() {
-    let answer = scan(&[
+    let lines = [
         "[ 1843.250000] NVRM: The NVIDIA GPU 0000:b3:00.0",
         "               NVRM: (PCI ID: 10de:2330) installed in this system has",
         "               NVRM: fallen off the bus and is not responding to commands.",
-    ]);
-    let events = fields(answer.list("/events"), &["kind", "pci", "uptime_seconds"]);
-    assert_eq!(events, json!([["fallen-off-bus", "0000:b3:00", 1843.25]]));
+    ];
+    for line_end in ["\n", "\r\n", "\r", "\n\n"] {
+        let answer = scan(&[lines.join(line_end)]);
+        let events = fields(answer.list("/events"), &["kind", "pci", "uptime_seconds"]);
+        assert_eq!(events, json!([["fallen-off-bus", "0000:b3:00", 1843.25]]));
+    }
+}
+
+#[test]
+fn the_watchdogs_guess_at_a_hang_is_mentioned_but_not_judged() {
+    let guess = "message repeated 9 times: [ NVRM: RC watchdog: GPU is probably locked!]";
+    let answer = scan(&[logged("14T10:00:00", "n1", guess)]);
+    assert!(answer.list("/events").is_empty());
+    assert_mentions(answer.text("/notes/0"), &["9 lines", "probably locked"]);
 }
 
 #[test]

@@ -43,6 +43,7 @@ fn dmesg_and_kmsg_give_the_time_since_boot() {
 fn dmesg_can_give_a_date() {
     for line in [
         "[Fri Mar 14 10:20:30 2025] {}",
+        "[Fri Mar 14 10:20:30 2025 <    0.000012>] {}",
         "[Fr Mär 14 10:20:30 2025] {}",
         "2025-03-14T11:20:30,000000+01:00 {}",
         "kern  :warn  : 2025-03-14T10:20:30,000000+00:00 {}",
@@ -57,6 +58,9 @@ fn syslog_and_the_journal_give_a_date_and_a_host() {
         "2025-03-14T18:20:30.000000+08:00 n1 kernel: {}",
         "2025-03-14T10:20:30+0000 N1.example.org kernel: [  812.500000] {}",
         "<4>1 2025-03-14T10:20:30Z n1 kernel - - - {}",
+        r#"<4>1 2025-03-14T10:20:30Z n1 kernel - - [meta sequenceId="3"] {}"#,
+        "2025-03-14T10:20:30Z n1.login.example.org kernel[-]: {}",
+        "2025-03-14T10:20:30Z n1 kernel:[  812.500000] {}",
         "Fri 2025-03-14 10:20:30 UTC n1 kernel: {}",
         "1741947630.000000 n1 kernel: {}",
         "Mar 14 2025 10:20:30 n1 kernel: {}",

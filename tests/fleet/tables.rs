@@ -52,6 +52,7 @@ fn every_form_of_a_table_gives_the_same_report() {
         TABLE.to_lowercase(),
         TABLE.repeat(2),
         TABLE.replace("train", r#"a|"b|c"#),
+        TABLE.replace("train", "three\nshort\nlines"),
         dates_as("%s"),
         dates_as("%d.%m.%Y %H:%M"),
         dates_as("%m/%d/%Y %I:%M %p"),
@@ -93,4 +94,25 @@ fn a_table_that_would_give_misleading_zeros_gets_a_note() {
             &[note],
         );
     }
+}
+
+#[test]
+fn a_row_that_stops_short_is_counted_and_does_not_swallow_the_next() {
+    let desk = Desk::new();
+    desk.write(
+        "jobs",
+        TABLE.replace("9|serve", "10|cut\n9|serve") + "11|cut\n",
+    );
+    let report = desk.ask(&format!("report --jobs jobs {MARCH}"));
+    assert_eq!(report["jobs"]["total"], 2);
+    assert_mentions(&report["notes"].to_string(), &["jobs: 2 rows skipped"]);
+}
+
+#[test]
+fn a_drains_reason_may_be_pasted_from_a_ticket() {
+    let desk = Desk::new();
+    let row = "n1|2025-03-04T10:00:00|Unknown|XID\u{a0}79";
+    desk.write_lines("drains", &["NodeName|TimeStart|TimeEnd|Reason", row]);
+    let report = desk.ask(&format!("report --drains drains {MARCH}"));
+    assert_eq!(report["xids"][0]["code"], 79);
 }

@@ -100,6 +100,10 @@ fn notes(tally: &Tally) -> impl Iterator<Item = String> {
             tally.damaged,
             "skipped, with a cut-off or garbled error or record".into(),
         ),
+        (
+            tally.watchdog,
+            "saying that a GPU is probably locked; gpuvet acts only if an Xid follows".into(),
+        ),
     ]
     .into_iter()
     .filter(|(lines, _)| *lines > 0)

@@ -27,11 +27,17 @@ pub struct Dates {
     zone: TimeZone,
     /// The order of day and month, once a date such as 13/01/2025 has shown it.
     order: Option<&'static [&'static str]>,
+    /// The spelling of the last date that was not ISO 8601. Trying them all on each row is slow.
+    usual: Option<String>,
 }
 
 impl Dates {
     pub fn new(zone: TimeZone) -> Self {
-        Self { zone, order: None }
+        Self {
+            zone,
+            order: None,
+            usual: None,
+        }
     }
 
     /// `None` for Slurm's ways of saying "never" and "not yet".
@@ -58,18 +64,23 @@ impl Dates {
         if let Ok(seconds @ 1_000_000_000..) = text.parse() {
             return Timestamp::from_second(seconds).map_err(|_| not_a_date());
         }
-        let civil = match text.parse().ok().or_else(|| spelt(text, &PLAIN)) {
+        let as_usual = || in_format(text, self.usual.as_ref()?);
+        let civil = match text.parse().ok().or_else(as_usual) {
             Some(civil) => civil,
-            None => self.read_in_either_order(text)?.ok_or_else(not_a_date)?,
+            None => self.read_in_any_spelling(text)?.ok_or_else(not_a_date)?,
         };
         self.zone.to_timestamp(civil).map_err(|_| not_a_date())
     }
 
-    fn read_in_either_order(&mut self, text: &str) -> Result<Option<DateTime>, BadRow> {
-        if let Some(order) = self.order {
-            return Ok(spelt(text, order));
+    fn read_in_any_spelling(&mut self, text: &str) -> Result<Option<DateTime>, BadRow> {
+        let certain = spelt(text, &PLAIN).or_else(|| spelt(text, self.order?));
+        if certain.is_some() || self.order.is_some() {
+            let (civil, format) = certain.unzip();
+            self.usual = format;
+            return Ok(civil);
         }
-        let (civil, order) = match (spelt(text, &MONTH_FIRST), spelt(text, &DAY_FIRST)) {
+        let read_as = |order: &[&str]| spelt(text, order).map(|(civil, _)| civil);
+        let (civil, order) = match (read_as(&MONTH_FIRST), read_as(&DAY_FIRST)) {
             (one, other) if one == other => return Ok(one),
             (Some(_), Some(_)) => return Err(BadRow::AmbiguousDate(text.to_owned())),
             (None, civil) => (civil, &DAY_FIRST),
@@ -80,13 +91,18 @@ impl Dates {
     }
 }
 
-fn spelt(text: &str, dates: &[&str]) -> Option<DateTime> {
-    let formats = dates
+/// The reading by the first format that fits, and that format.
+fn spelt(text: &str, dates: &[&str]) -> Option<(DateTime, String)> {
+    let mut formats = dates
         .iter()
         .flat_map(|date| TIMES.map(|time| format!("{date}{time}")));
-    let mut readings = formats.filter_map(|format| DateTime::strptime(format, text).ok());
+    formats.find_map(|format| Some((in_format(text, &format)?, format)))
+}
+
+fn in_format(text: &str, format: &str) -> Option<DateTime> {
+    let civil = DateTime::strptime(format, text).ok()?;
     // %Y would take the 25 of 1/2/25 for the first century.
-    readings.find(|civil| civil.year() >= 1970)
+    (civil.year() >= 1970).then_some(civil)
 }
 
 #[cfg(test)]

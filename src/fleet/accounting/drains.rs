@@ -35,7 +35,8 @@ impl DrainEvent {
         let (start, end) = (start?, end?);
 
         let reason = reason.to_lowercase();
-        let words: Vec<&str> = reason.split([' ', ',', '(', ')']).collect();
+        let ends_a_word = |c: char| c.is_whitespace() || ",()".contains(c);
+        let words: Vec<&str> = reason.split(ends_a_word).collect();
         let numbered = words
             .windows(2)
             .find(|pair| matches!(pair[0], "xid" | "sxid"));

@@ -12,7 +12,7 @@ use crate::model::{BadHostlist, printable};
 /// How far down a header is looked for.
 const MOST_TITLE_LINES: usize = 50;
 
-/// Slurm does not quote its output, so these columns can hold the separator itself.
+/// Slurm does not quote its output, so these columns can hold the separator itself, or a line break.
 const FREE_TEXT: [&str; 8] = [
     "admincomment",
     "systemcomment",
@@ -110,6 +110,8 @@ pub struct TableReader<const N: usize, F> {
     lines_read: u64,
     /// Rows whose dates cannot be read until another shows the order of day and month.
     deferred: Vec<(u64, Cells<'static, N>)>,
+    /// The start of a row that stopped in the middle of somebody's text.
+    broken: Option<ByteRecord>,
     short_rows: u64,
 }
 
@@ -125,6 +127,7 @@ where
             layout: None,
             lines_read: 0,
             deferred: Vec::new(),
+            broken: None,
             short_rows: 0,
         }
     }
@@ -145,6 +148,7 @@ where
             if record.as_slice().trim_ascii().is_empty() || record == layout.header {
                 continue;
             }
+            self.mend(&mut record, layout.header.len());
             if is_unfinished && record.len() < layout.header.len() {
                 return Err(BadTable::Row(line, BadRow::CutOff));
             }
@@ -164,7 +168,7 @@ where
         for (line, cells) in &self.deferred {
             (self.take)(cells, &mut self.dates).map_err(|cause| BadTable::Row(*line, cause))?;
         }
-        Ok(self.short_rows)
+        Ok(self.short_rows + u64::from(self.broken.is_some()))
     }
 
     fn no_header(&self) -> BadTable {
@@ -195,6 +199,18 @@ where
         Err(self.no_header())
     }
 
+    /// Puts a broken row's start before `record`, if the two fit in one row.
+    fn mend(&mut self, record: &mut ByteRecord, width: usize) {
+        match self.broken.take() {
+            Some(mut start) if start.len() + record.len() - 1 <= width => {
+                start.extend(record.iter().skip(1));
+                *record = start;
+            }
+            Some(_) => self.short_rows += 1,
+            None => {}
+        }
+    }
+
     fn read_row(
         &mut self,
         layout: &Layout<N>,
@@ -202,7 +218,11 @@ where
         line: u64,
     ) -> Result<(), BadRow> {
         if record.len() < layout.least_width {
-            self.short_rows += 1;
+            if layout.free_text.contains(&(record.len() - 1)) {
+                self.broken = Some(record.clone());
+            } else {
+                self.short_rows += 1;
+            }
             return Ok(());
         }
         let mut beyond = record.iter().skip(layout.header.len());

@@ -24,7 +24,18 @@ static UPTIME: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// The tags of kernel messages. journald says `unknown` of those written to /dev/kmsg by hand.
-const KERNEL_TAGS: [&str; 5] = ["kernel", "kernel:", "kernel[0]:", "vmunix:", "unknown:"];
+const KERNEL_TAGS: [&str; 6] = [
+    "kernel",
+    "kernel:",
+    "kernel[0]:",
+    "kernel[-]:",
+    "vmunix:",
+    "unknown:",
+];
+
+/// RFC 5424's `[meta sequenceId="3"]`.
+static STRUCTURED_DATA: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"\[[!-~]+( [!-~]+="[^"]*")+\]"#).expect("a valid pattern"));
 
 const FACILITIES_AND_LEVELS: [&str; 13] = [
     "kern", "user", "daemon", "emerg", "alert", "crit", "err", "error", "warn", "warning",
@@ -45,6 +56,7 @@ impl Prefix {
             });
         }
 
+        let text = &*STRUCTURED_DATA.replace_all(text, "");
         let (stamp, date_at) = Stamp::find(text).unzip();
         let (uptime, uptime_at) = find_uptime(text).unzip();
         let clock_at = date_at.or(uptime_at).unwrap_or_else(|| after_a_label(text));
@@ -110,7 +122,15 @@ fn words(text: &str) -> Vec<&str> {
         let is_wordless = names.all(|name| is_a_level(name) || !name.contains(char::is_alphabetic));
         (is_wordless && !is_an_address) || is_a_caller(word) || word.starts_with('"')
     };
+    // Some templates leave out the space before the kernel's own stamp.
     text.split_whitespace()
+        .map(|word| {
+            if word.starts_with("kernel:[") {
+                "kernel:"
+            } else {
+                word
+            }
+        })
         .filter(|word| !is_framing(word))
         .collect()
 }
@@ -119,7 +139,7 @@ fn words(text: &str) -> Vec<&str> {
 fn is_a_host(word: &&str) -> bool {
     let stem = word.split(['.', '-']).next().unwrap_or(word);
     let is_a_file = ["syslog", "messages", "dmesg"].contains(&stem)
-        || word.contains(".log")
+        || word.split(['.', '-']).skip(1).any(|part| part == "log")
         || word.ends_with(".txt");
     !is_a_file && !KERNEL_TAGS.contains(word) && !word.contains(['/', '=', '"'])
 }

@@ -71,6 +71,8 @@ pub struct Tally {
     pub unclear_dates: u64,
     pub quoted: u64,
     pub damaged: u64,
+    /// The driver's guess at a hang, which names no GPU and asks for no remedy.
+    pub watchdog: u64,
 }
 
 /// All that one file held.
@@ -91,7 +93,8 @@ pub struct LogReader<'a> {
     calendar: Calendar,
     pretty: Option<PrettyJournal>,
     line_number: u64,
-    previous: Option<(u64, Prefix)>,
+    /// That of the line before, if it was the driver's too.
+    previous: Option<Prefix>,
     hosts: HashMap<Host, Context>,
     bursts: Bursts,
     found: LogFile,
@@ -133,17 +136,23 @@ impl<'a> LogReader<'a> {
         }
     }
 
-    fn search(&mut self, mut block: &[u8]) {
-        self.survey(block);
-        while let Some(needle) = NEEDLES.find(block) {
-            let (before, after) = block.split_at(needle.start());
+    fn search(&mut self, block: &[u8]) {
+        self.found.has_kernel_lines = self.found.has_kernel_lines
+            || memmem::find(block, b"kernel:").is_some()
+            || (self.line_number == 1 && KERNEL_LINE.is_match(block));
+
+        let mut rest = block;
+        while let Some(needle) = NEEDLES.find(rest) {
+            let (before, after) = rest.split_at(needle.start());
             let start = memrchr2(b'\n', b'\r', before).map_or(0, |at| at + 1);
             let end = before.len() + memchr2(b'\n', b'\r', after).unwrap_or(after.len());
-            self.count_lines(before);
-            self.read_line(&String::from_utf8_lossy(&block[start..end]));
-            block = &block[end..];
+            self.pass_over(&before[..start]);
+            self.read_line(&String::from_utf8_lossy(&rest[start..end]));
+            rest = &rest[end..];
         }
-        self.count_lines(block);
+        self.pass_over(rest);
+        // Last, since the block's errors may have shown which year it is.
+        self.cover(block);
     }
 
     pub fn finish(mut self) -> LogFile {
@@ -165,16 +174,13 @@ impl<'a> LogReader<'a> {
         }
     }
 
-    fn count_lines(&mut self, text: &[u8]) {
-        self.line_number += memchr_iter(b'\n', text).count() as u64;
+    fn pass_over(&mut self, lines: &[u8]) {
+        self.line_number += memchr_iter(b'\n', lines).count() as u64;
+        self.previous.take_if(|_| !lines.trim_ascii().is_empty());
     }
 
-    /// Learns what sort of file this is and what time it covers, without reading every line.
-    fn survey(&mut self, block: &[u8]) {
-        self.found.has_kernel_lines = self.found.has_kernel_lines
-            || memmem::find(block, b"kernel:").is_some()
-            || (self.line_number == 1 && KERNEL_LINE.is_match(block));
-
+    /// Learns what time the file covers, without reading every line.
+    fn cover(&mut self, block: &[u8]) {
         let mut lines = block.trim_ascii().split(|byte| *byte == b'\n');
         for line in [lines.next(), lines.next_back()].into_iter().flatten() {
             let stamp = match JournalEntry::parse(&String::from_utf8_lossy(line)) {
@@ -238,13 +244,9 @@ impl<'a> LogReader<'a> {
 
     fn read_message(&mut self, prefix: Prefix, text: &str, lines: u32) {
         self.found.has_kernel_lines = true;
-        let prefix = match self.previous.take() {
-            Some((number, previous)) if prefix.follows_on && number + 1 == self.line_number => {
-                previous
-            }
-            _ => prefix,
-        };
-        self.previous = Some((self.line_number, prefix.clone()));
+        let inherited = self.previous.take().filter(|_| prefix.follows_on);
+        let prefix = inherited.unwrap_or(prefix);
+        self.previous = Some(prefix.clone());
         let wall = prefix.stamp.and_then(|stamp| self.date(stamp));
 
         let host = match &prefix.host {
@@ -258,7 +260,12 @@ impl<'a> LogReader<'a> {
             self.found.tally.damaged += 1;
             return;
         }
-        let Some(message) = message else { return };
+        let Some(message) = message else {
+            if text.contains("GPU is probably locked") {
+                self.found.tally.watchdog += u64::from(lines);
+            }
+            return;
+        };
 
         let (file, boot) = (self.index, context.boot());
         let (clock, at) = match (wall, prefix.uptime) {

@@ -44,7 +44,7 @@ static STYLES: LazyLock<[(Regex, Read); 6]> = LazyLock::new(|| {
         ),
         // dmesg -T.
         style(
-            format!(r"\[{name}+ +(?<month>{name}+) +{day} {time} {year}\]"),
+            format!(r"\[{name}+ +(?<month>{name}+) +{day} {time} {year}(?: <[ 0-9.]*>)?\]"),
             written,
         ),
         style(
