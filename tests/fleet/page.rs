@@ -28,6 +28,7 @@ fn the_page_has_figures_charts_and_tables_and_fetches_nothing() {
     assert_mentions(
         &page,
         &[
+            "about once in 31 days. The jobs that faults killed had used 0.34% of all GPU time.",
             "Hardware faults per day",
             "one in 5,952 GPU-hours",
             "<td>fell off the bus</td>",

@@ -103,7 +103,7 @@ fn timeline(study: &Study) -> Result<Option<Chart>> {
         }))?;
         Ok(())
     })?;
-    let caption = "All that one node suffers without an hour's pause is one fault.";
+    let caption = "Errors on one node less than an hour apart count as one fault.";
     Ok(Some(Chart {
         title: format!("Hardware faults per {step}"),
         caption,
@@ -132,7 +132,7 @@ fn commonest(study: &Study) -> Result<Option<Chart>> {
         .map(|error| error_bar(error, error.count as f64, count(error.count)));
     bar_chart(
         "The commonest errors",
-        "Red errors call for a repair.",
+        "Red errors need a repair. Blue ones usually do not.",
         bars,
     )
 }

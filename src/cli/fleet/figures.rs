@@ -1,12 +1,13 @@
 //! The few figures that open a report.
 
+use itertools::Itertools;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 use serde::Serialize;
 
 use super::numbers::{amount, count, or_unknown, percent};
 use crate::fleet::study::{Downtime, Estimate, JobTotals, Memory, Study};
-use crate::model::counted;
+use crate::model::{counted, printable};
 
 #[derive(Serialize)]
 pub struct Figure {
@@ -36,6 +37,43 @@ fn moment(time: Timestamp) -> String {
         "%F %R"
     };
     local.strftime(format).to_string()
+}
+
+/// The study in a few sentences, for somebody who will read no further.
+pub fn summary(study: &Study) -> String {
+    if study.faults == 0 {
+        return "The records show no hardware fault in this period.".into();
+    }
+    let hours = study.until.duration_since(study.since).as_secs_f64() / 3600.0;
+    let pause = match hours / study.faults as f64 {
+        hours @ ..48.0 => format!("{} hours", amount(hours)),
+        hours => format!("{} days", amount(hours / 24.0)),
+    };
+    let faults = format!("A GPU fault struck the fleet about once in {pause}.");
+
+    let cost = |what: &str, lost: Option<f64>| {
+        let share = lost? / study.gpu_hours? * 100.0;
+        Some(format!("{what} {share:.2}% of all GPU time."))
+    };
+    let killed = study
+        .jobs
+        .as_ref()
+        .map(|jobs| jobs.gpu_hours_lost_to_hardware);
+    let drained = study.downtime.as_ref().and_then(|out| out.gpu_hours_lost);
+    let worst = study.lemons.nodes.first().filter(|node| node.faults > 1);
+    let sentences = [
+        Some(faults),
+        cost("The jobs that faults killed had used", killed),
+        cost("Nodes out for repair cost", drained),
+        worst.map(|node| {
+            let (own, all) = (count(node.faults), count(study.faults));
+            format!(
+                "The worst node, {}, had {own} of the {all} faults.",
+                printable(&node.name)
+            )
+        }),
+    ];
+    sentences.into_iter().flatten().join(" ")
 }
 
 /// Those that the input can give.
@@ -97,7 +135,7 @@ fn downtime_figures(downtime: &Downtime) -> Vec<Figure> {
     let availability = downtime.availability.map(|share| Figure {
         label: "Availability",
         value: format!("{:.2}%", share * 100.0),
-        detail: "of GPU-hours were outside drains for GPUs".into(),
+        detail: "of GPU time was not lost to GPU repairs".into(),
     });
     let repair = downtime.mean_repair_hours.map(|mean| Figure {
         label: "Mean hours to repair",
@@ -127,7 +165,7 @@ fn memory_figures(memory: &Memory) -> Vec<Figure> {
     let remaps = memory
         .remap_success
         .map(|Estimate { value, low, high }| Figure {
-            label: "Remap success",
+            label: "Memory errors fixed by remap",
             value: percent(value),
             detail: format!(
                 "{} of {} ({}-{})",

@@ -10,6 +10,7 @@ use crate::fleet::study::Study;
 pub fn page(study: &Study, notes: &[String]) -> Result<String> {
     let content = context! {
         scope => figures::scope(study),
+        summary => figures::summary(study),
         figures => Serde(figures::headlines(study)),
         charts => Serde(charts::all(study)?),
         sections => Serde(sections::all(study)),
