@@ -1,6 +1,8 @@
 //! Saved logs and accounting records of many nodes, and the statistics over them. Pure.
 
 pub mod accounting;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 pub mod logs;
 mod span;
 pub mod study;
