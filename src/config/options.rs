@@ -1,5 +1,6 @@
 //! The two options that every program takes.
 
+use std::io::ErrorKind::PermissionDenied;
 use std::path::PathBuf;
 
 use super::{Config, ConfigError};
@@ -28,5 +29,15 @@ impl NodeOptions {
 
     pub fn load(&self) -> Result<Config, ConfigError> {
         Config::load(self.config.as_deref(), &self.node())
+    }
+
+    /// For what ordinary users run: they get the defaults if the file is closed to them.
+    pub fn load_if_permitted(&self) -> Result<Config, ConfigError> {
+        match self.load() {
+            Err(ConfigError::Unreadable { cause, .. }) if cause.kind() == PermissionDenied => {
+                Ok(Config::default())
+            }
+            other => other,
+        }
     }
 }

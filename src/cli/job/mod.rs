@@ -4,13 +4,10 @@ mod bad_nodes;
 mod report;
 mod sources;
 
-use std::io::ErrorKind::PermissionDenied;
-
 use anyhow::Context;
 
 use super::{Common, Exit, Outcome};
 use crate::act::LocalNode;
-use crate::config::{Config, ConfigError};
 use bad_nodes::BadNodes;
 use report::{Report, Source};
 
@@ -37,13 +34,7 @@ fn job_name(text: &str) -> Result<String, &'static str> {
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
     // An ordinary user cannot read the state, perhaps not even the configuration, and needs only Slurm.
-    let config = match common.options.load() {
-        Err(ConfigError::Unreadable { cause, .. }) if cause.kind() == PermissionDenied => {
-            Config::default()
-        }
-        other => other?,
-    };
-    let node = LocalNode::open(common.options.node(), config);
+    let node = LocalNode::open(common.options.node(), common.options.load_if_permitted()?);
     let job = &arguments.id;
     let local = if arguments.accounting {
         Vec::new()

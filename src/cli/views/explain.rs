@@ -35,7 +35,7 @@ struct Explanations {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
-    let policy = common.options.load()?.policy();
+    let policy = common.options.load_if_permitted()?.policy();
     let typed = arguments.words.join(" ");
     let text = match (&arguments.from, typed.as_str()) {
         (Some(path), _) => read(path.clone())?,

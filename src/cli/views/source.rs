@@ -73,7 +73,7 @@ fn this_node(common: &Common) -> anyhow::Result<LocalNode> {
     }
     Ok(LocalNode::open(
         common.options.node(),
-        common.options.load()?,
+        common.options.load_if_permitted()?,
     ))
 }
 
