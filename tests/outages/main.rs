@@ -9,9 +9,7 @@ mod kills;
 mod probes;
 mod syslog;
 
-use std::process::{Command, Stdio};
-
-use rig::{Board, Job, Node};
+use rig::{Board, Job, Node, under};
 
 /// An Xid that only the log shows: NVML goes on reporting a healthy GPU, so a lost record is a lost fault.
 const UNCONTAINED_ERROR: u32 = 95;
@@ -21,23 +19,6 @@ fn used_node() -> Node {
     let node = Node::new(Board::H100);
     node.run_job(&Job::new(1).exit(0), || ()).success();
     node
-}
-
-/// `command`, with its environment, as started by another program such as `strace`.
-fn under(wrapper: &[&str], command: &Command) -> Command {
-    let environment = command
-        .get_envs()
-        .filter_map(|(name, value)| Some((name, value?)));
-    let mut wrapped = Command::new(wrapper[0]);
-    wrapped
-        .args(&wrapper[1..])
-        .arg(command.get_program())
-        .args(command.get_args())
-        .env_clear()
-        .env("PATH", "/usr/bin:/bin")
-        .envs(environment)
-        .stdin(Stdio::null());
-    wrapped
 }
 
 #[track_caller]
