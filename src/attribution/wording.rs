@@ -33,7 +33,7 @@ impl Setting<'_> {
 }
 
 pub const SUSPECT_RESULTS: &str =
-    "The error was not contained, so this run's results are suspect even if it ends well.";
+    "The error was not contained, so this run's results are suspect even if it finishes.";
 const PROGRAMS_CAUSE_IT: &str = "Programs cause this error; the GPU itself reported no fault.";
 const LOOK_FOR_A_BUG: &str =
     "Unless another node reports a fault, look for a bug, for example with compute-sanitizer.";
