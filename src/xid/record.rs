@@ -78,6 +78,18 @@ mod tests {
             prop_assert!(parsed.is_none_or(|message| matches!(message.name.code, Some(7 | 79))));
         }
 
+        #[test]
+        fn whatever_is_spliced_into_a_fault_no_text_is_invented(
+            line in 0..FORGED.len(),
+            at in 0usize..100,
+            noise in r"(, |\): |pid=|name=|\\x|\PC){0,8}",
+        ) {
+            let (head, tail) = FORGED[line].split_at(at.min(FORGED[line].len()));
+            let text = format!("{head}{noise}{tail}");
+            let parsed = message(&format!("4,1,1,c;{text}"));
+            prop_assert!(parsed.is_none_or(|message| text.contains(&message.text)));
+        }
+
         /// A segfault report starts with 15 bytes of the user's choosing, and goes on to quote a file name.
         #[test]
         fn a_crashing_program_cannot_forge_a_fault(line in 0..FORGED.len(), length in 0usize..=15) {
