@@ -213,6 +213,14 @@ mod tests {
     }
 
     #[test]
+    fn a_count_may_be_quoted() {
+        let quoted = read("expect.gpus = '8'\njobs.max-requeues = ' 1'", "n1").unwrap();
+        assert_eq!((quoted.expect.gpus, quoted.jobs.max_requeues), (Some(8), 1));
+        let mistake = read("expect.gpus = 7.5", "n1").unwrap_err();
+        assert!(mistake.contains("a whole number"), "{mistake}");
+    }
+
+    #[test]
     fn overrides_change_only_their_own_keys_on_their_own_nodes() {
         let text = r#"
             mode = "dry-run"

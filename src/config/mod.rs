@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::model::{Check, Class, Expect, Hostlist, Mode, Policy, RepairMethod};
+use crate::model::{self, Check, Class, Hostlist, Mode, Policy, RepairMethod};
 
 pub use load::{ConfigError, DEFAULT_PATH};
 pub use options::NodeOptions;
@@ -42,7 +42,10 @@ impl Config {
         Policy {
             mode: self.mode,
             disabled: self.checks.disable.clone(),
-            expect: self.expect,
+            expect: model::Expect {
+                gpus: self.expect.gpus,
+                nvlinks: self.expect.nvlinks,
+            },
             boot_grace: self.timeouts.boot_grace,
             lookback: self.xid.lookback,
             classes: self.xid.class.clone(),
@@ -110,6 +113,15 @@ pub struct Checks {
     pub disable: Vec<Check>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Expect {
+    #[serde(deserialize_with = "values::some_count")]
+    pub gpus: Option<usize>,
+    #[serde(deserialize_with = "values::some_count")]
+    pub nvlinks: Option<usize>,
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Timeouts {
@@ -162,6 +174,7 @@ pub struct Drain {
 pub struct Jobs {
     #[serde(deserialize_with = "values::word")]
     pub comment: CommentField,
+    #[serde(deserialize_with = "values::count")]
     pub max_requeues: u32,
 }
 

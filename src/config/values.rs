@@ -50,6 +50,22 @@ pub fn classes<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<u32, Clas
         .collect())
 }
 
+/// A whole number, in quotes or not: templates quote everything.
+pub fn count<'de, D: Deserializer<'de>, T: From<u16>>(input: D) -> Result<T, D::Error> {
+    let count: Option<u16> = match toml::Value::deserialize(input)? {
+        toml::Value::Integer(number) => number.try_into().ok(),
+        toml::Value::String(text) => text.trim().parse().ok(),
+        _ => None,
+    };
+    count
+        .map(T::from)
+        .ok_or_else(|| Error::custom("a whole number from 0 to 65535 is needed"))
+}
+
+pub fn some_count<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
+    count(input).map(Some)
+}
+
 /// A relative path would mean one file to a hook and another to an administrator's shell.
 pub fn absolute<'de, D: Deserializer<'de>, T: From<PathBuf>>(input: D) -> Result<T, D::Error> {
     let path = PathBuf::deserialize(input)?;
