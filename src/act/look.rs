@@ -27,6 +27,15 @@ pub enum Scrutiny {
     Survey,
 }
 
+impl Scrutiny {
+    fn depth(self) -> Depth {
+        match self {
+            Self::Survey => Depth::Survey,
+            Self::LogOnly | Self::Gate | Self::PatientGate => Depth::Gate,
+        }
+    }
+}
+
 impl LocalNode {
     /// Whether there is anything to look at. One slurm.conf serves nodes with and without GPUs.
     fn expects_gpus(&self, host: &Host) -> bool {
@@ -36,7 +45,7 @@ impl LocalNode {
     /// Changes nothing. `None` on a node that has, had and expects no GPU.
     pub fn observe(&self, scrutiny: Scrutiny) -> Result<Option<Observation>, NoClock> {
         let paths = &self.config.paths;
-        let host = (scrutiny != Scrutiny::LogOnly).then(|| host::read(paths));
+        let host = (scrutiny != Scrutiny::LogOnly).then(|| host::read(paths, scrutiny.depth()));
         let state = self.state();
         let has_a_past =
             !state.gpus.is_empty() || !state.holds.is_empty() || !state.claim.is_empty();
@@ -95,17 +104,12 @@ impl LocalNode {
             .gpus
             .iter()
             .any(|gpu| gpu.links.values().any(Option::is_none));
-        let needs_survey =
-            scrutiny == Scrutiny::Survey || state.gpus.is_empty() || has_unmapped_links;
+        let depth = match state.gpus.is_empty() || has_unmapped_links {
+            true => Depth::Survey,
+            false => scrutiny.depth(),
+        };
         let probe = match self.expects_gpus(&host) {
-            true => nvml::probe(
-                &self.config,
-                if needs_survey {
-                    Depth::Survey
-                } else {
-                    Depth::Gate
-                },
-            ),
+            true => nvml::probe(&self.config, depth),
             false => Probe {
                 began: boot_clock(),
                 ..Probe::default()

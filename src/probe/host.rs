@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::config::Paths;
-use crate::model::{BootId, BusGpu, BusOwner, Host, Moment};
+use crate::model::{BootId, BusGpu, BusOwner, Depth, Host, Moment};
 
 const NVIDIA: &str = "0x10de";
 const VGA_CONTROLLER: &str = "0x0300";
@@ -41,7 +41,7 @@ pub fn now(paths: &Paths) -> Result<Moment, NoClock> {
     })
 }
 
-pub fn read(paths: &Paths) -> Host {
+pub fn read(paths: &Paths, depth: Depth) -> Host {
     let parameters = attribute(&paths.host_root, "proc/driver/nvidia/params").unwrap_or_default();
     let parameter = |name| {
         parameters
@@ -61,7 +61,7 @@ pub fn read(paths: &Paths) -> Host {
         let class = attribute(&device, "class").unwrap_or_default();
         match class.get(..VGA_CONTROLLER.len()) {
             Some(kind @ (VGA_CONTROLLER | COMPUTE_CONTROLLER)) => {
-                host.bus.extend(bus_gpu(&device, kind))
+                host.bus.extend(bus_gpu(&device, kind, depth))
             }
             Some(OTHER_BRIDGE) if driver(&device).as_deref() != Some("vfio-pci") => {
                 host.nvswitches += 1
@@ -73,7 +73,7 @@ pub fn read(paths: &Paths) -> Host {
     host
 }
 
-fn bus_gpu(device: &Path, class: &str) -> Option<BusGpu> {
+fn bus_gpu(device: &Path, class: &str, depth: Depth) -> Option<BusGpu> {
     let is_a_virtual_function = device.join("physfn").is_symlink();
     if is_a_virtual_function {
         return None;
@@ -84,11 +84,12 @@ fn bus_gpu(device: &Path, class: &str) -> Option<BusGpu> {
         _ if class == VGA_CONTROLLER => BusOwner::Display,
         _ => BusOwner::Us,
     };
+    let surveyed = |name| (depth == Depth::Survey).then(|| attribute(device, name))?;
     Some(BusGpu {
         pci: device.file_name()?.to_str()?.parse().ok()?,
         owner,
-        numa_node: attribute(device, "numa_node").and_then(|node| node.parse().ok()),
-        cpus: attribute(device, "local_cpulist"),
+        numa_node: surveyed("numa_node").and_then(|node| node.parse().ok()),
+        cpus: surveyed("local_cpulist"),
     })
 }
 

@@ -1,10 +1,11 @@
 //! The probe's child process: it loads NVML, reads each GPU on a thread of its own, and exits.
 
+use std::convert::Infallible;
 use std::error::Error;
 use std::ffi::OsString;
-use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
-use std::sync::{Barrier, OnceLock};
+use std::sync::{Barrier, OnceLock, mpsc};
+use std::thread;
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
@@ -48,6 +49,8 @@ pub fn serve_if_asked() {
         return;
     };
 
+    // The other threads would wait for one that had panicked, and a bug of ours would pass for a hung GPU.
+    std::panic::set_hook(Box::new(|_| std::process::abort()));
     // A probe that outlived a killed hook would keep the lock with nobody to time it.
     let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
     if *parent == *Pid::as_raw(rustix::process::getppid()).to_string() {
@@ -68,7 +71,7 @@ fn send(line: &Line) {
 fn probe(library: &Path, host_root: &Path, depth: Depth) -> ProbeEnd {
     // Never shut down: that can block or panic, and the kernel cleans up at exit anyway.
     let nvml = match Nvml::builder().lib_path(library.as_os_str()).init() {
-        Ok(nvml) => ManuallyDrop::new(nvml),
+        Ok(nvml) => &*Box::leak(Box::new(nvml)),
         Err(error) => return failure_to_start(error, library),
     };
     let count = match nvml.device_count() {
@@ -81,18 +84,26 @@ fn probe(library: &Path, host_root: &Path, depth: Depth) -> ProbeEnd {
         driver_version: nvml.sys_driver_version().ok(),
     });
 
-    let team = Team {
-        nvml: &nvml,
+    let team: &Team = Box::leak(Box::new(Team {
+        nvml,
         depth,
         handles: (0..count).map(|_| OnceLock::new()).collect(),
         all_read: Barrier::new(count as usize),
-    };
-    std::thread::scope(|scope| {
-        for index in 0..count {
-            let team = &team;
-            scope.spawn(move || team.read_gpu(index));
-        }
-    });
+    }));
+    let (done, all_done) = mpsc::channel::<Infallible>();
+    for index in 0..count {
+        let done = done.clone();
+        thread::spawn(move || {
+            team.read_gpu(index);
+            drop(done);
+            // The process is about to exit, which is quicker than taking each thread down.
+            loop {
+                thread::park();
+            }
+        });
+    }
+    drop(done);
+    let Err(mpsc::RecvError) = all_done.recv();
     send(&Line::Hidden(hidden_gpus(host_root, count)));
     ProbeEnd::Finished
 }

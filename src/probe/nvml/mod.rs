@@ -105,12 +105,7 @@ impl Request<'_> {
     /// The child shares the locked file, so the lock stays taken for as long as the child lives.
     fn run_child(&self, file: &File) -> io::Result<Probe> {
         let limit = self.config.timeouts.probe;
-        file.set_len(0)?;
-        Line::Began {
-            at: boot_clock(),
-            depth: self.depth,
-        }
-        .write(file)?;
+        transcript::begin(file, boot_clock(), self.depth)?;
 
         let child = Command::new(process::THIS_PROGRAM)
             .args(child::arguments(&self.config.paths, self.depth))

@@ -53,11 +53,20 @@ impl Line {
     }
 }
 
+/// Replaces the last probe's transcript.
+pub fn begin(mut file: &File, at: Uptime, depth: Depth) -> io::Result<()> {
+    // Where /run is on ext4, a file that was cut to nothing is flushed to disk when it is closed.
+    // So one byte stays, as a line of its own.
+    file.set_len(1)?;
+    file.write_all(b"\n")?;
+    Line::Began { at, depth }.write(file)
+}
+
 /// When the probe in this file began.
 pub fn began(file: &File) -> Option<Uptime> {
     let mut head = [0; 128];
     let length = file.read_at(&mut head, 0).ok()?;
-    match serde_json::from_slice(head[..length].split(|byte| *byte == b'\n').next()?) {
+    match serde_json::from_slice(head[..length].split(|byte| *byte == b'\n').nth(1)?) {
         Ok(Line::Began { at, .. }) => Some(at),
         _ => None,
     }
