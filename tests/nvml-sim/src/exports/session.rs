@@ -49,6 +49,12 @@ extern "C" fn nvmlInit_v2() -> Code {
     })
 }
 
+/// How pynvml starts, in the program that the benchmark compares with.
+#[unsafe(no_mangle)]
+extern "C" fn nvmlInitWithFlags(_flags: u32) -> Code {
+    nvmlInit_v2()
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn nvmlShutdown() -> Code {
     status(|| Visit::to_node(Call::Shutdown).map(drop))
