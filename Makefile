@@ -2,21 +2,67 @@ CARGO ?= cargo
 # Where test-releases keeps its Debian roots, about 800 MB each.
 ROOTS ?= /var/tmp/gpuvet-roots
 
-NEED = tests/cluster/packages.sh install
-SCRIPTS = .ci/run $(shell find . -name target -prune -o -name '*.sh' -print)
+PREFIX ?= /usr/local
+DESTDIR ?=
+# For deb and rpm: x86_64 or aarch64.
+ARCH ?= $(shell uname -m)
 
-.PHONY: help build demo test test-releases lint model
+TARGET = $(or $(CARGO_TARGET_DIR),target)
+PORTABLE = $(TARGET)/$(ARCH)-unknown-linux-gnu/release
+# The manual pages are written by the program itself.
+EMULATOR = $(if $(filter $(ARCH),$(shell uname -m)),,qemu-$(ARCH) -L /usr/$(ARCH)-linux-gnu)
+PEER = $(abspath $(TARGET)/tools/peer)
+NEED = tests/cluster/packages.sh install
+SCRIPTS = .ci/run etc/retry.sbatch $(shell find . -name target -prune -o -name '*.sh' -print)
+
+# Most tests wait for a Slurm cluster of their own, so more of them than cores can run at once.
+export RUST_TEST_THREADS ?= 8
+
+.PHONY: help build install uninstall deb rpm portable demo bench bench-fleet lint
+.PHONY: build-tests roots test test-releases test-packages test-aarch64 model
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the programs and the plugin into target/release
-	$(CARGO) build --release
+	$(CARGO) build --release --locked
+
+# Under sudo there is often no cargo, and then `make build` must have been run.
+install: ## Install under PREFIX (/usr/local), and below DESTDIR if that is set
+	@if command -v $(CARGO) >/dev/null; then $(MAKE) build; fi
+	packaging/install.sh "$(TARGET)/release" "$(PREFIX)" "$(DESTDIR)"
+
+uninstall: ## Remove what install put under PREFIX; the configuration and the history stay
+	packaging/uninstall.sh "$(DESTDIR)$(PREFIX)"
+
+deb: ## Build a Debian package into dist/; it needs only glibc 2.28
+rpm: ## Build an RPM package into dist/; it needs only glibc 2.28
+deb rpm: portable
+	EMULATOR="$(EMULATOR)" packaging/package.sh $@ $(ARCH) "$(PORTABLE)" dist
+
+portable:
+	@$(NEED) build packages
+	packaging/build.sh $(ARCH) build --release
 
 demo: ## Watch gpuvet at work on a throw-away Slurm cluster with simulated GPUs
 	@$(NEED) build slurm accounting
 	$(CARGO) build --workspace --lib --bins --examples
-	@"$${CARGO_TARGET_DIR:-target}/debug/examples/demo"
+	@"$(TARGET)/debug/examples/demo"
+
+# gpucm 0.0.2 does not start with a later OpenTelemetry.
+bench: ## Measure the hooks and the plugin against a bare NVML client and Meta's health check
+	@$(NEED) build slurm bench
+	packaging/venv.sh "$(PEER)" gpucm==0.0.2 $(addsuffix ==1.38.0,opentelemetry-api opentelemetry-sdk opentelemetry-exporter-otlp)
+	HEALTH_CHECKS="$(PEER)/bin/health_checks" $(CARGO) bench --bench gate
+
+bench-fleet: ## Measure scan against grep, and report against the size of its input
+	$(CARGO) bench --bench fleet
+
+build-tests:
+	$(CARGO) test --workspace --no-run
+
+roots:
+	printf '%s\n' trixie forky | xargs -P 2 -I SUITE tests/cluster/mkroot.sh SUITE "$(ROOTS)/SUITE"
 
 test: ## Run every test, on this machine's Slurm
 	@$(NEED) build slurm accounting metrics outages
@@ -24,10 +70,15 @@ test: ## Run every test, on this machine's Slurm
 
 test-releases: ## Run the Slurm tests on Debian 12, 13 and testing (needs root)
 	@$(NEED) build slurm accounting roots
-	tests/cluster/releases.sh "$(ROOTS)" $(CARGO) test --workspace --test slurm
+	tests/cluster/releases.sh "$(ROOTS)" $(CARGO) test --workspace --test slurm --test doctor
 
-model: ## Drive the planner through ten million random steps (MODEL_STEPS, MODEL_SEED)
-	MODEL_STEPS=$${MODEL_STEPS:-10000000} $(CARGO) test --lib plan::simulation -- --nocapture
+test-packages: deb rpm build-tests ## Install, use, upgrade and remove the packages, in overlays (needs root)
+	@$(NEED) slurm accounting
+	packaging/test.sh "$$(ls -t dist/*.deb | head -1)" "$$(ls -t dist/*.rpm | head -1)" "$(TARGET)/debug/examples/installed"
+
+test-aarch64: ## Run the node's tests for aarch64, under qemu
+	@$(NEED) build packages aarch64
+	packaging/test-aarch64.sh --test node
 
 lint: ## Run rustfmt, clippy and shellcheck, and compare the Slurm bindings with bindgen's
 	@$(NEED) build lint

@@ -1,7 +1,8 @@
-//! `gpuvet doctor`, and the pages and completions that go into the packages.
+//! `gpuvet doctor`, `make install`, and the pages and completions that it installs.
 
 mod cluster;
 mod generated;
+mod install;
 mod node;
 mod slurm;
 
