@@ -114,7 +114,8 @@ pub fn before_step(
 
 pub fn rejection(node: &str, fault: &str) -> String {
     format!(
-        "{node} turned this job away before it started: {fault}. This is not your job's doing; submit it again."
+        "{node} turned this job away before it started: {fault}. \
+         This is not your job's doing; submit it again."
     )
 }
 

@@ -63,7 +63,12 @@ mod tests {
         #[test]
         fn any_record_is_read_back(priority in 0u32..2048, sequence: u64, stamp: u64, text in "[ -~]{0,80}") {
             let line = format!("{priority},{sequence},{stamp},-;{text}");
-            let expected = KmsgRecord { facility: priority >> 3, sequence: Sequence(sequence), stamp, text: text.trim_end() };
+            let expected = KmsgRecord {
+                facility: priority >> 3,
+                sequence: Sequence(sequence),
+                stamp,
+                text: text.trim_end(),
+            };
             prop_assert_eq!(KmsgRecord::parse(&line), Some(expected));
         }
 
