@@ -17,26 +17,19 @@ const PERIOD_SECONDS: u64 = 300 * 86_400;
 const NODES: u64 = 1000;
 const XIDS: [u32; 8] = [13, 31, 31, 43, 48, 63, 79, 119];
 
+/// Each log's megabytes, lines for each error, and errors in one incident. The last is a storm.
+const LOGS: [(u64, u64, u64); 4] = [
+    (2000, 10_000, 10),
+    (200, 1000, 10),
+    (200, 100, 10),
+    (20, 1, 10_000),
+];
+
 fn main() {
     let dir = TempDir::new().expect("a temporary directory");
-    scan(
-        "2 GB log, an error in 10,000 lines",
-        2_000_000_000,
-        10_000,
-        dir.path(),
-    );
-    scan(
-        "200 MB log, an error in 1,000 lines",
-        200_000_000,
-        1000,
-        dir.path(),
-    );
-    scan(
-        "200 MB log, an error in 100 lines",
-        200_000_000,
-        100,
-        dir.path(),
-    );
+    for (megabytes, lines_per_error, repeats) in LOGS {
+        scan(megabytes, lines_per_error, repeats, dir.path());
+    }
 
     let small = report(1_000_000, dir.path());
     let large = report(10_000_000, dir.path());
@@ -46,16 +39,17 @@ fn main() {
     );
 }
 
-fn scan(title: &str, bytes: u64, lines_per_error: u64, dir: &Path) {
+fn scan(megabytes: u64, lines_per_error: u64, repeats: u64, dir: &Path) {
     let routine = "kernel: audit: type=1400 apparmor=\"STATUS\" operation=\"load\" pid=4242";
-    let lines = bytes / 100;
+    let (lines, lines_per_incident) = (megabytes * 10_000, lines_per_error * repeats);
     let log = dir.join("kern.log");
     write(&log, 0..lines, |line| {
         // An error comes with its repeats, as in a real log.
-        let incident = line / (lines_per_error * 10);
-        match line % (lines_per_error * 10) {
-            0..10 => error_line(incident, time(incident * lines_per_error * 10, lines)),
-            _ => format!("{}Z n{:03} {routine}", time(line, lines), line % NODES),
+        let incident = line / lines_per_incident;
+        if line % lines_per_incident < repeats {
+            error_line(incident, time(incident * lines_per_incident, lines))
+        } else {
+            format!("{}Z n{:03} {routine}", time(line, lines), line % NODES)
         }
     });
 
@@ -72,7 +66,9 @@ fn scan(title: &str, bytes: u64, lines_per_error: u64, dir: &Path) {
             .env("LC_ALL", "C"),
     );
     let scan = best(rig::gpuvet(&["scan"]).arg(&log));
-    let incidents = lines.div_ceil(lines_per_error * 10);
+    let incidents = lines.div_ceil(lines_per_incident);
+    let title =
+        format!("{megabytes} MB, 1 line in {lines_per_error} an error, {incidents} incidents");
     assert!(scan.printed.contains(&format!("\n{incidents} incidents.")));
     println!(
         "scan, {title}: {:.2} of grep's time ({:.2} s against {:.2} s; target: 1), {} MB (target: 64)",
@@ -98,9 +94,10 @@ fn report(jobs: u64, dir: &Path) -> f64 {
         let state = if job % 7 == 0 { "FAILED" } else { "COMPLETED" };
         let (start, end) = (time(job, jobs), time(job + 1 + luck % 400, jobs));
         let (user, last, gpus) = (luck % 499, first + more, 8 * (more + 1));
-        format!(
-            "{job}|u{user}|{state}|{start}|{end}|n[{first:03}-{last:03}]|cpu=64,gres/gpu={gpus},mem=500G"
-        )
+        // A busy cluster scatters some jobs, and so hardly ever repeats their lists of nodes.
+        let stray = (job % 5 == 0).then(|| format!(",{:03}", (luck >> 20) % NODES));
+        let nodes = format!("n[{first:03}-{last:03}{}]", stray.unwrap_or_default());
+        format!("{job}|u{user}|{state}|{start}|{end}|{nodes}|cpu=64,gres/gpu={gpus},mem=500G")
     });
 
     let arguments = [
@@ -114,7 +111,7 @@ fn report(jobs: u64, dir: &Path) -> f64 {
     assert!(report["jobs"]["total"].as_u64() > Some(jobs * 99 / 100));
     assert!(report["jobs"]["hit"].as_u64() > Some(errors / 4));
     println!(
-        "report, {jobs} jobs and {errors} errors: {:.1} s, {} MB",
+        "report, {jobs} jobs and {errors} errors: {:.1} s (target: 10 for a million), {} MB",
         run.seconds, run.megabytes
     );
     run.seconds
