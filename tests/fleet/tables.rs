@@ -52,6 +52,7 @@ fn every_form_of_a_table_gives_the_same_report() {
         TABLE.to_lowercase(),
         TABLE.repeat(2),
         TABLE.replace("train", r#"a|"b|c"#),
+        each_row(|cells| cells.join("|") + "|").replace("train", "a|b"),
         TABLE.replace("train", "three\nshort\nlines"),
         dates_as("%s"),
         dates_as("%d.%m.%Y %H:%M"),

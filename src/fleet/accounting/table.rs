@@ -226,11 +226,14 @@ where
             return Ok(());
         }
         let mut beyond = record.iter().skip(layout.header.len());
+        let mut outcome = Err(BadRow::TooWide);
         if beyond.all(<[u8]>::is_empty) {
-            return self.offer(layout.cells(record, usize::MAX), line);
+            outcome = self.offer(layout.cells(record, usize::MAX), line);
+        }
+        if record.len() <= layout.header.len() {
+            return outcome;
         }
         // The surplus belongs to the text column that leaves the rest of the row readable.
-        let mut outcome = Err(BadRow::TooWide);
         for &column in &layout.free_text {
             outcome = outcome.or_else(|_| self.offer(layout.cells(record, column), line));
         }
