@@ -5,21 +5,9 @@ use jiff::Timestamp;
 use super::LocalNode;
 use crate::model::{ClusterNode, JobScript, NodeView, Record};
 use crate::plan::budget;
-use crate::plan::drain::{self, Command, Outlook, Standing};
+use crate::plan::drain::{self, Command, MOST_ROUNDS, Outlook, Role, Standing};
 use crate::slurm::SlurmError;
 use crate::system::Lock;
-
-/// A resume, then a drain for a fault found meanwhile, then the reading back of that.
-const MOST_ROUNDS: usize = 3;
-
-/// Who is asking.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    /// A prolog, an epilog or a step. These never resume a node.
-    JobHook,
-    HealthCheck,
-    Repair,
-}
 
 impl LocalNode {
     /// Makes Slurm agree with the holds, and returns its last word on the node.

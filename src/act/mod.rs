@@ -23,8 +23,8 @@ use crate::slurm::Slurm;
 use crate::state::{Store, history};
 use syslog::Syslog;
 
+pub use crate::plan::drain::Role;
 pub use comment::Retries;
-pub use enforce::Role;
 pub use jobs::Arrival;
 pub use look::Scrutiny;
 

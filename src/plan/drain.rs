@@ -10,9 +10,20 @@ use crate::model::{
     Evidence, FailedHook, Hold, JobScript, NodeView, Outage, Record, Release, Remedy, State,
 };
 
+/// A resume, then a drain for a fault found meanwhile, then the reading back of that.
+pub const MOST_ROUNDS: usize = 3;
 const MOST_CLAIMS: usize = 16;
 /// slurmctld saves its state within seconds. Killed sooner, it comes back with a drain that had ended.
 const CLAIM_OUTLASTS_DRAIN_BY: Duration = Duration::from_secs(120);
+
+/// Who is asking.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// A prolog, an epilog or a step. These never resume a node.
+    JobHook,
+    HealthCheck,
+    Repair,
+}
 
 /// Whose doing the node's present state is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -82,7 +93,7 @@ fn caused(hook: &FailedHook, outage: &Outage) -> bool {
     };
     let is_timely =
         |since: Timestamp| allowing_for_skew_and_delay.contains(&since.duration_since(hook.at));
-    outage.reason == words && outage.since.is_some_and(is_timely)
+    shows(outage, words) && outage.since.is_some_and(is_timely)
 }
 
 /// Whether [`reconcile`] will look at `budget_is_spent`, which costs another question to the controller.

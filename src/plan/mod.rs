@@ -177,7 +177,7 @@ fn end_boot(
 
 /// Most faults from before a crash end with that very reboot, and nobody need be paged for them.
 fn has_ended(new: &Hold, records: &[Record]) -> bool {
-    let ends_it = |record| matches!(record, &Record::Released { ref hold, .. } if hold == new);
+    let ends_it = |record: &Record| matches!(record, Record::Released { hold, .. } if hold == new);
     records.iter().any(ends_it)
 }
 

@@ -14,18 +14,9 @@ use super::world::{Visit, World};
 use super::{BUDGET, Time, wall};
 use crate::checks;
 use crate::model::{GpuRequest, JobId, JobScript, Mode, NodeView, Record, State};
-use crate::plan::drain::{self, Command, Outlook, Standing};
+use crate::plan::drain::{self, Command, MOST_ROUNDS, Outlook, Role, Standing};
 use crate::plan::repair::Step;
 use crate::plan::{Job, Plan, Trigger, budget};
-
-const MOST_ROUNDS: usize = 3;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    JobHook,
-    HealthCheck,
-    Repair,
-}
 
 /// One run of one of gpuvet's programs.
 pub struct Process {

@@ -1,11 +1,11 @@
 //! The repair, in the order in which `src/act/repair.rs` calls the planner.
 
 use super::flaws::Flaw;
-use super::hooks::{Process, Role};
+use super::hooks::Process;
 use super::world::World;
 use super::{BUDGET, Time};
 use crate::model::{NodeView, Remedy, RepairMethod};
-use crate::plan::drain::{self, Standing};
+use crate::plan::drain::{self, Role, Standing};
 use crate::plan::repair::{self, Failure, Progress, Step};
 use crate::plan::{Trigger, budget};
 

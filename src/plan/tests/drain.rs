@@ -99,6 +99,10 @@ fn slurms_notes_about_a_reboot_leave_the_drain_ours() {
     let reason = &mut view.outage.as_mut().unwrap().reason;
     reason.push_str(" : reboot issued : reboot timed out");
     assert_eq!(node.hears(&view), Some(Command::Resume));
+
+    claim_failed_hook(&mut node.state, JobScript::Epilog, Timestamp::UNIX_EPOCH);
+    let view = out("Epilog error : reboot issued");
+    assert_eq!(node.hears(&view), Some(Command::Resume));
 }
 
 #[test]
