@@ -32,11 +32,13 @@ impl LocalNode {
         let mut round = 1;
         loop {
             let serial_before = self.state().last_serial;
+            let was_held = !self.state().holds.is_empty();
             let view = self.slurm.node(&self.name)?;
             let needs_budget = drain::needs_budget(&self.state(), &view);
             let outlook = Outlook {
                 view: &view,
                 serial_before,
+                was_held,
                 budget_is_spent: needs_budget && self.budget_is_spent(),
                 may_resume,
                 repair_is_running: role != Role::Repair && self.repair_is_running(),

@@ -45,6 +45,8 @@ pub struct Outlook<'a> {
     pub view: &'a NodeView,
     /// `State::last_serial` from before the controller was asked: its answer cannot be about later holds.
     pub serial_before: u64,
+    /// Whether there were holds at that time.
+    pub was_held: bool,
     pub budget_is_spent: bool,
     pub may_resume: bool,
     pub repair_is_running: bool,
@@ -109,6 +111,11 @@ pub fn reconcile(
 ) -> Option<Command> {
     let view = outlook.view;
     let standing = standing(state, view);
+    // Another hook has ended holds since the question, so the answer may predate an exit 1 for them.
+    let has_been_held = outlook.was_held || state.last_serial > outlook.serial_before;
+    if state.holds.is_empty() && has_been_held && standing != Standing::OurDrain {
+        return None;
+    }
     if !outlook.repair_is_running {
         records.extend(accept_resume(state, view));
     }

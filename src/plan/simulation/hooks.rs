@@ -136,6 +136,7 @@ impl Process {
             let outlook = Outlook {
                 view: &view,
                 serial_before,
+                was_held: !self.state.holds.is_empty(),
                 budget_is_spent: drain::needs_budget(&self.state, &view)
                     && self.budget_is_spent().await,
                 may_resume: role != Role::JobHook,

@@ -121,6 +121,18 @@ fn a_script_error_is_ours_only_if_our_own_exit_explains_it() {
 }
 
 #[test]
+fn an_answer_from_before_our_exit_1_does_not_disown_it() {
+    let (mut node, _) = healed();
+    claim_failed_hook(&mut node.state, JobScript::Epilog, Timestamp::UNIX_EPOCH);
+    let view = in_service();
+    node.reconcile(&Outlook {
+        was_held: true,
+        ..outlook(&view)
+    });
+    assert_eq!(node.hears(&out("Epilog error")), Some(Command::Resume));
+}
+
+#[test]
 fn a_spent_budget_spares_a_guess_until_it_has_room_or_a_fault_is_certain() {
     let view = in_service();
     let spent = Outlook {

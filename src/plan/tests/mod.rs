@@ -167,6 +167,7 @@ fn outlook(view: &NodeView) -> Outlook<'_> {
     Outlook {
         view,
         serial_before: u64::MAX,
+        was_held: false,
         budget_is_spent: false,
         may_resume: true,
         repair_is_running: false,
