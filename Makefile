@@ -18,7 +18,7 @@ SCRIPTS = .ci/run etc/retry.sbatch $(shell find . -name target -prune -o -name '
 # Most tests wait for a Slurm cluster of their own, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 8
 
-.PHONY: help build install uninstall deb rpm portable demo bench bench-fleet lint
+.PHONY: model help build install uninstall deb rpm portable demo bench bench-fleet lint
 .PHONY: build-tests roots test test-releases test-packages test-aarch64 model
 
 help: ## List these targets
@@ -79,6 +79,9 @@ test-packages: deb rpm build-tests ## Install, use, upgrade and remove the packa
 test-aarch64: ## Run the node's tests for aarch64, under qemu
 	@$(NEED) build packages aarch64
 	packaging/test-aarch64.sh --test node
+
+model: ## Drive the planner through five million random steps (MODEL_STEPS, MODEL_SEED)
+	MODEL_STEPS=$${MODEL_STEPS:-5000000} $(CARGO) test --lib plan::simulation -- --nocapture
 
 lint: ## Run rustfmt, clippy and shellcheck, and compare the Slurm bindings with bindgen's
 	@$(NEED) build lint
