@@ -140,7 +140,8 @@ fn is_enforcing(node: &LocalNode) -> bool {
     node.state().mode(&node.config.policy()) == Mode::Enforce
 }
 
-/// Returns whether the node may take jobs. If not, the exit 1 makes Slurm drain it even if our own drain failed.
+/// Returns whether the node may take jobs. If not, the exit 1 makes Slurm drain it even if our own
+/// drain failed.
 fn conclude(node: &LocalNode, script: JobScript, view: Option<&NodeView>) -> bool {
     let is_held = node.state().blocks_jobs();
     if is_held {

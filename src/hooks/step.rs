@@ -26,7 +26,8 @@ pub struct Step {
     batch: bool,
     #[arg(long)]
     mode: Option<StepMode>,
-    /// The step's places in the GRES list. They come from the job's environment, so they only narrow what it is told.
+    /// The step's places in the GRES list. They come from the job's environment, so they only
+    /// narrow what it is told.
     #[arg(long, value_delimiter = ',')]
     gpus: Vec<u32>,
     /// No more tasks of the step are left on this node.

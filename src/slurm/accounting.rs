@@ -1,4 +1,5 @@
-//! Jobs as slurmdbd has them. An epilog can reach a job's comment only here: to the controller, the job is over.
+//! Jobs as slurmdbd has them. An epilog can reach a job's comment only here: to the controller,
+//! the job is over.
 
 use itertools::Itertools;
 use jiff::Timestamp;

@@ -136,7 +136,8 @@ mod tests {
     #[test]
     fn files_keep_their_order_and_other_nodes_lines_are_left_out() {
         let text = "# GPUs\r\nNodeName=n[1-2] NAME = gpu \\\r\n file=/dev/nvidia[6-7,0]\r\n\r\n\
-                    NodeName=n3 Name=gpu File=/dev/nvidia1\r\nName=shard File=/dev/nvidia6\r\nName=gpu File=/dev/nvidia2 # last";
+                    NodeName=n3 Name=gpu File=/dev/nvidia1\r\n\
+                    Name=shard File=/dev/nvidia6\r\nName=gpu File=/dev/nvidia2 # last";
         assert_eq!(order(text), GresLayout::Listed(vec![6, 7, 0, 2]));
     }
 

@@ -113,7 +113,8 @@ mod tests {
 
     fn view(state: &str, reason: &str) -> NodeView {
         let text = format!(
-            "NodeName=n1 Arch=x86_64\n   State={state} ThreadsPerCore=1\n   Reason={reason}\n   Comment=State=DOWN\n"
+            "NodeName=n1 Arch=x86_64\n   State={state} ThreadsPerCore=1\n   \
+             Reason={reason}\n   Comment=State=DOWN\n"
         );
         parse_node(&text, ControllerStart(String::new())).unwrap()
     }

@@ -93,6 +93,7 @@ fn the_comment_lands_on_the_one_array_task_or_component_that_was_hit() {
     await_comment(&cluster, &array, "gpuvet: hardware");
     assert_eq!(comments(&array), [format!("{array}_3")]);
     assert_eq!(cause(&format!("{array}_3")), "hardware");
+    assert_eq!(cause(&format!("{array}_3.batch")), "hardware");
     assert_eq!(cause(&format!("{array}_1")), "unknown");
 
     for (component, node) in [(0, &cluster.n1), (1, &cluster.n2)] {

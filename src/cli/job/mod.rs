@@ -24,12 +24,15 @@ pub struct Arguments {
     accounting: bool,
 }
 
+/// A step, as sacct and srun's errors print it (`14.0`, `14.batch`), stands for its job.
 fn job_name(text: &str) -> Result<String, &'static str> {
-    let numbers: Vec<&str> = text.trim().split(['_', '+']).collect();
+    let text = text.trim();
+    let job = text.split_once('.').map_or(text, |(job, _step)| job);
+    let numbers: Vec<&str> = job.split(['_', '+']).collect();
     if numbers.len() > 2 || numbers.iter().any(|number| number.parse::<u32>().is_err()) {
         return Err("expected a job id such as 88123, 14_3 or 14+1");
     }
-    Ok(text.trim().to_owned())
+    Ok(job.to_owned())
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
