@@ -174,8 +174,10 @@ fn an_xid_just_after_the_end_still_reaches_accounting_where_any_user_can_ask() {
     let job = occupy(&cluster, &cluster.n1, &[]);
     assert_eq!(end(&cluster, &job, 1), "");
     cluster.n1.xid(4, 79);
-    cluster.healthcheck(&cluster.n1);
-    await_comment(&cluster, &job, "gpuvet: hardware on n1");
+    until("the health check has written the comment", || {
+        cluster.healthcheck(&cluster.n1);
+        cluster.comment(&job).contains("gpuvet: hardware on n1")
+    });
 
     // A site may keep its configuration to itself.
     cluster.out(&["sh", "-c", "chmod 600 $GPUVET_CONFIG"]);

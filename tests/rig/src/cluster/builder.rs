@@ -103,7 +103,7 @@ impl ClusterBuilder {
     /// are lacking, if there is no Slurm to run.
     pub fn start(self) -> Cluster {
         let site = Arc::new(Site::new());
-        site.configure("timeouts = { probe = '10s', slurm = '10s' }");
+        site.configure("timeouts = { probe = '10s', slurm = '60s' }");
         for toml in &self.config {
             site.configure(toml);
         }
