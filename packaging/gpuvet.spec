@@ -3,6 +3,8 @@
 %global debug_package %{nil}
 %global _build_id_links none
 %global _buildhost localhost
+# The example scripts need not run here.
+%global __requires_exclude_from ^/usr/share/
 %global _rpmfilename %%{NAME}-%%{VERSION}-%%{RELEASE}.%%{ARCH}.rpm
 # What RHEL 8 can unpack and verify, whatever this machine's rpm prefers.
 %global _binary_payload w6.xzdio
