@@ -22,7 +22,7 @@ export RUST_TEST_THREADS ?= 8
 .PHONY: build-tests roots test test-releases test-packages test-aarch64 model
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the programs and the plugin into target/release
 	$(CARGO) build --release --locked
