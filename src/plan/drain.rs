@@ -15,6 +15,16 @@ pub const MOST_ROUNDS: usize = 3;
 const MOST_CLAIMS: usize = 16;
 /// slurmctld saves its state within seconds. Killed sooner, it comes back with a drain that had ended.
 const CLAIM_OUTLASTS_DRAIN_BY: Duration = Duration::from_secs(120);
+pub const REBOOT_ISSUED: &str = "reboot issued";
+/// What slurmctld adds to a drained node's reason while the node reboots, or is off for repair.
+const SLURMS_NOTES: [&str; 6] = [
+    "reboot requested",
+    REBOOT_ISSUED,
+    "reboot complete",
+    "reboot timed out",
+    "Not responding",
+    "Node unexpectedly rebooted",
+];
 
 /// Who is asking.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,14 +85,11 @@ pub fn standing(state: &State, view: &NodeView) -> Standing {
     }
 }
 
-/// Slurm appends " : reboot issued" and the like. Anything else that is added is a person's note.
+/// Slurm appends its own notes to a reason. Anything else that is added is a person's.
 fn shows(outage: &Outage, reason: &str) -> bool {
-    let is_slurms = |note: &str| {
-        note.starts_with("reboot") && note.chars().all(|c| c.is_ascii_lowercase() || c == ' ')
-    };
     outage.reason.strip_prefix(reason).is_some_and(|added| {
         let mut notes = added.split(" : ");
-        notes.next() == Some("") && notes.all(is_slurms)
+        notes.next() == Some("") && notes.all(|note| SLURMS_NOTES.contains(&note))
     })
 }
 

@@ -194,3 +194,17 @@ fn where_slurm_cannot_reboot_it_says_so_and_a_persons_reboot_ends_the_hold() {
     node.boot();
     await_resume(&cluster, node);
 }
+
+#[test]
+fn a_node_that_a_person_kept_off_until_slurm_set_it_down_comes_back() {
+    let cluster = Cluster::builder().slurm_conf("SlurmdTimeout=10").start();
+    let node = &cluster.n1;
+    node.xid(0, 79);
+    cluster.healthcheck(node);
+    cluster.stop_daemon("n1");
+    cluster.await_state(node, &["DOWN", "DRAIN", "NOT_RESPONDING"]);
+
+    node.boot();
+    cluster.start_daemon("n1");
+    await_resume(&cluster, node);
+}

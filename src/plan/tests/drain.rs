@@ -106,6 +106,18 @@ fn slurms_notes_about_a_reboot_leave_the_drain_ours() {
 }
 
 #[test]
+fn slurms_note_that_the_node_was_off_leaves_the_drain_ours_and_a_persons_does_not() {
+    for (note, command) in [
+        (" : Not responding", Some(Command::Resume)),
+        (" : reboot on monday", None),
+    ] {
+        let (mut node, mut view) = healed();
+        view.outage.as_mut().unwrap().reason.push_str(note);
+        assert_eq!(node.hears(&view), command, "{note}");
+    }
+}
+
+#[test]
 fn a_script_error_is_ours_only_if_our_own_exit_explains_it() {
     let at = Timestamp::UNIX_EPOCH;
     for (script, at, is_ours) in [
