@@ -1,6 +1,7 @@
 //! Repairs the node: reset or reboot, probe, verify, and only then resume.
 
 use std::io;
+use std::process::Stdio;
 use std::time::Duration;
 
 use super::{LocalNode, Role, Scrutiny};
@@ -27,6 +28,8 @@ pub enum Initiative {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Obstacle {
+    #[error("another repair is running; gpuvet status shows when it has ended")]
+    Busy,
     #[error("cannot take the repair lock: {0}")]
     Lock(io::Error),
     #[error("the node is in dry-run mode or paused")]
@@ -96,15 +99,19 @@ impl LocalNode {
 
     /// Goes as far as it can now. After a reboot, the health check takes the repair up again.
     pub fn repair(&self, initiative: Initiative, say: &dyn Fn(&str)) -> Result<(), Obstacle> {
-        let _lock = Lock::take(
+        let lock = Lock::take(
             &self.run_file(LOCK),
             Deadline::after(Duration::from_secs(1)),
         )
-        .map_err(Obstacle::Lock)?;
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::TimedOut => Obstacle::Busy,
+            _ => Obstacle::Lock(error),
+        })?;
         say("probing the GPUs");
         self.look(Scrutiny::Gate, &Trigger::Look);
         let repair = Repair {
             node: self,
+            lock,
             initiative,
             say,
         };
@@ -117,8 +124,12 @@ impl LocalNode {
             let view = self.enforce(Role::Repair);
             match self.next_repair_step(view.as_ref())? {
                 Step::Begin(RepairMethod::Reset) => repair.reset()?,
+                Step::Begin(RepairMethod::Reboot) if repair.would_loop(view.as_ref())? => {
+                    let why = "the node has no record of it, and the fault is still there";
+                    repair.fail(RepairMethod::Reboot, Failure::NoCure(why.into()));
+                }
                 Step::Begin(RepairMethod::Reboot) => return repair.reboot(),
-                Step::Verify(method) if repair.verify(method) => {}
+                Step::Verify(method) if repair.verify(method)? => {}
                 Step::Verify(_) | Step::AwaitReboot | Step::Nothing => return Ok(()),
             }
         }
@@ -127,6 +138,7 @@ impl LocalNode {
 
 struct Repair<'a> {
     node: &'a LocalNode,
+    lock: Lock,
     initiative: Initiative,
     say: &'a dyn Fn(&str),
 }
@@ -153,17 +165,18 @@ impl Repair<'_> {
         Ok(())
     }
 
+    /// The command outlives a repair that is killed, so it holds the lock too, as its empty input.
     fn run(&self, line: &CommandLine, limit: Duration) -> Result<(), String> {
         (self.say)(&format!("running {line}"));
-        let result = process::run(&mut self.node.site_command(line), Deadline::after(limit));
-        result
+        let mut command = self.node.site_command(line);
+        let input = self.lock.share().map_or(Stdio::null(), Stdio::from);
+        process::run_with_input(&mut command, input, Deadline::after(limit))
             .map(drop)
             .map_err(|error| format!("{} {error}", line.program.display()))
     }
 
     fn fail(&self, method: RepairMethod, failure: Failure) {
-        let (Failure::NoCure(why) | Failure::FailedVerification(why)) = &failure;
-        (self.say)(&format!("the {method} did not help: {why}"));
+        (self.say)(&format!("the {method} did not help: {}", failure.why()));
         self.node
             .record(|state| repair::fail(state, method, failure));
     }
@@ -177,38 +190,50 @@ impl Repair<'_> {
         Ok(())
     }
 
+    fn would_loop(&self, view: Option<&NodeView>) -> Result<bool, NoClock> {
+        let boot = host::now(&self.node.config.paths)?.boot;
+        let has_forgotten = |view| repair::has_forgotten_a_reboot(&self.node.state(), &boot, view);
+        Ok(self.initiative == Initiative::Automatic && view.is_some_and(has_forgotten))
+    }
+
     fn reboot(&self) -> Result<(), Obstacle> {
         self.begin(RepairMethod::Reboot)?;
         (self.say)("asking Slurm to reboot the node");
         match self.node.slurm.reboot(&self.node.name) {
             Err(error) if error.refusal().is_some() => {
                 // A person's reboot must still end the hold.
-                self.node.update(|state, _| repair::abandon(state));
-                Err(Obstacle::RebootRefused(error))
+                let refusal = Obstacle::RebootRefused(error);
+                self.node.record(|state| {
+                    repair::abandon(state, RepairMethod::Reboot, refusal.to_string())
+                });
+                Err(refusal)
             }
             other => Ok(other?),
         }
     }
 
     /// Returns whether the repair was settled, one way or the other.
-    fn verify(&self, method: RepairMethod) -> bool {
+    fn verify(&self, method: RepairMethod) -> Result<bool, Obstacle> {
         let mut progress = self.probe(method);
         if let (Progress::Cured, Some(command)) =
             (&progress, &self.node.config.repair.verify_command)
         {
+            // A pause or a storm can have let jobs in since the repair began.
+            self.node.slurm.allow(self.node.config.timeouts.slurm);
+            self.node.ensure_no_jobs()?;
             if let Err(why) = self.run(command, VERIFY_LIMIT) {
                 self.fail(method, Failure::FailedVerification(why));
-                return true;
+                return Ok(true);
             }
             // Load can bring a fault back that an idle GPU hides.
             progress = self.probe(method);
         }
         match progress {
             Progress::Cured => self.node.record(|state| repair::succeed(state, method)),
-            Progress::Persists(fault) => self.fail(method, Failure::NoCure(fault)),
-            Progress::TooEarly => return false,
+            Progress::Persists(faults) => self.fail(method, Failure::Persists(faults)),
+            Progress::TooEarly => return Ok(false),
         }
-        true
+        Ok(true)
     }
 
     fn probe(&self, method: RepairMethod) -> Progress {

@@ -1,10 +1,14 @@
 //! The steps of a repair: reset, else reboot, else a person.
 
+use itertools::Itertools;
+
+use super::drain::REBOOT_ISSUED;
 use super::holds;
 use super::reason::leading;
 use crate::checks::Judgement;
 use crate::model::{
     BootId, Evidence, Hold, NodeView, Record, Release, Remedy, RepairAttempt, RepairMethod, State,
+    Symptom,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +39,17 @@ pub fn next_step(state: &State, boot: &BootId, view: Option<&NodeView>) -> Step 
     }
 }
 
+/// Whether Slurm has already rebooted the node under this very reason, and the node has forgotten it.
+///
+/// A node whose state does not outlive a reboot would otherwise find the same fault and reboot for ever.
+pub fn has_forgotten_a_reboot(state: &State, boot: &BootId, view: &NodeView) -> bool {
+    let outage = view.outage.as_ref();
+    outage.is_some_and(|outage| outage.reason.contains(REBOOT_ISSUED))
+        && state.repair.is_none()
+        && state.strikes.is_empty()
+        && state.holds.iter().all(|hold| hold.raised.boot == *boot)
+}
+
 /// Saved before the GPUs are touched, so that a repair that dies half-way leaves the node held.
 pub fn begin(state: &mut State, method: RepairMethod, boot: &BootId) -> Vec<Record> {
     if state.holds.is_empty() || state.pause.is_some() {
@@ -53,13 +68,17 @@ pub fn begin(state: &mut State, method: RepairMethod, boot: &BootId) -> Vec<Reco
     vec![Record::RepairBegan { method }]
 }
 
-/// For a repair that never got as far as the GPUs.
-pub fn abandon(state: &mut State) {
+/// Ends the attempt and leaves the remedies as they were, as for a repair that never reached the GPUs.
+pub fn abandon(state: &mut State, method: RepairMethod, why: String) -> Vec<Record> {
     state.repair = None;
     state
         .holds
         .iter_mut()
         .for_each(|hold| hold.under_repair = false);
+    vec![Record::RepairEnded {
+        method,
+        failure: Some(why),
+    }]
 }
 
 pub fn carried_out(state: &mut State) {
@@ -75,7 +94,7 @@ pub enum Progress {
     Cured,
     /// Links are still training, or the probe could not see. Ask again later.
     TooEarly,
-    Persists(String),
+    Persists(Vec<Symptom>),
 }
 
 pub fn progress(state: &State, judgement: &Judgement, method: RepairMethod) -> Progress {
@@ -86,13 +105,13 @@ pub fn progress(state: &State, judgement: &Judgement, method: RepairMethod) -> P
     if remedies.max() == Some(Remedy::Wait) || !judgement.saw_enough() {
         return Progress::TooEarly;
     }
-    match state
-        .holds
-        .iter()
-        .find(|hold| !is_cured(hold, judgement, method))
-    {
-        Some(hold) => Progress::Persists(hold.symptom.headline()),
-        None => Progress::Cured,
+    let holds = state.holds.iter();
+    let uncured = holds.filter(|hold| !is_cured(hold, judgement, method));
+    let faults: Vec<Symptom> = uncured.map(|hold| hold.symptom.clone()).collect();
+    if faults.is_empty() {
+        Progress::Cured
+    } else {
+        Progress::Persists(faults)
     }
 }
 
@@ -126,31 +145,48 @@ pub fn succeed(state: &mut State, method: RepairMethod) -> Vec<Record> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Failure {
-    /// The command failed, or the fault is still there.
+    /// Nothing was cured, for this reason.
     NoCure(String),
+    /// These faults are still there, or are back.
+    Persists(Vec<Symptom>),
     /// The GPUs read well, yet fail the site's own test. No later reading may overrule that.
     FailedVerification(String),
 }
 
+impl Failure {
+    pub fn why(&self) -> String {
+        match self {
+            Self::NoCure(why) | Self::FailedVerification(why) => why.clone(),
+            Self::Persists(faults) => faults.iter().map(Symptom::headline).join("; "),
+        }
+    }
+
+    /// A fault that the repair did cure must not send its GPU to the vendor.
+    fn concerns(&self, hold: &Hold) -> bool {
+        let is_held = |fault: &Symptom| hold.symptom.is_about(fault.signal, fault.gpu.as_ref());
+        match self {
+            Self::Persists(faults) => faults.iter().any(is_held),
+            Self::NoCure(_) | Self::FailedVerification(_) => true,
+        }
+    }
+}
+
+/// Makes the remedies graver. Each change is recorded, since a damaged state is rebuilt from the history.
 pub fn fail(state: &mut State, method: RepairMethod, failure: Failure) -> Vec<Record> {
-    for hold in &mut state.holds {
-        hold.under_repair = false;
+    let mut records = abandon(state, method, failure.why());
+    for hold in state.holds.iter_mut().filter(|hold| failure.concerns(hold)) {
         // A resume from before cannot answer for the graver remedy.
         hold.shown_by = None;
         match (&failure, method) {
-            (Failure::NoCure(_), RepairMethod::Reset) => {
-                hold.drain.remedy = hold.drain.remedy.max(Remedy::Reboot)
-            }
-            (Failure::NoCure(_), RepairMethod::Reboot) => {
-                hold.needs_a_person("a reboot did not help")
-            }
             (Failure::FailedVerification(_), _) => hold.needs_a_person("failed verification"),
+            (_, RepairMethod::Reset) => hold.drain.remedy = hold.drain.remedy.max(Remedy::Reboot),
+            (_, RepairMethod::Reboot) => hold.needs_a_person("a reboot did not help"),
         }
+        records.push(Record::Held {
+            hold: hold.clone(),
+            dry_run: false,
+            lines: Vec::new(),
+        });
     }
-    state.repair = None;
-    let (Failure::NoCure(why) | Failure::FailedVerification(why)) = failure;
-    vec![Record::RepairEnded {
-        method,
-        failure: Some(why),
-    }]
+    records
 }

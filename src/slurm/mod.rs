@@ -42,7 +42,11 @@ impl SlurmError {
     /// Slurm answered, and said no. A command that timed out, by contrast, may still take effect.
     pub fn refusal(&self) -> Option<&str> {
         match self {
-            Self::Command(_, RunError::Failed { complaint, .. }) => Some(complaint),
+            Self::Command(_, RunError::Failed { complaint, .. })
+                if !complaint.contains("Socket timed out") =>
+            {
+                Some(complaint)
+            }
             _ => None,
         }
     }

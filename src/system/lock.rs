@@ -35,7 +35,7 @@ pub fn open_private(path: &Path) -> io::Result<File> {
 /// Held until dropped.
 #[derive(Debug)]
 pub struct Lock {
-    _file: File,
+    file: File,
 }
 
 impl Lock {
@@ -45,7 +45,7 @@ impl Lock {
         let mut pause = Duration::from_micros(250);
         loop {
             match file.try_lock() {
-                Ok(()) => return Ok(Self { _file: file }),
+                Ok(()) => return Ok(Self { file }),
                 Err(TryLockError::Error(error)) => return Err(error),
                 Err(TryLockError::WouldBlock) if deadline.allows_pause(pause) => {
                     pause = LONGEST_PAUSE.min(pause * 2)
@@ -58,8 +58,19 @@ impl Lock {
         }
     }
 
+    /// A child that is given this file keeps the lock if we are killed, but not once we drop it.
+    pub fn share(&self) -> io::Result<File> {
+        self.file.try_clone()
+    }
+
     pub fn is_held(path: &Path) -> bool {
         File::open(path)
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
     }
 }

@@ -41,12 +41,20 @@ pub fn read_from_start(mut file: &File) -> io::Result<String> {
 
 /// Returns what the command printed.
 pub fn run(command: &mut Command, deadline: Deadline) -> Result<String, RunError> {
+    run_with_input(command, Stdio::null(), deadline)
+}
+
+pub fn run_with_input(
+    command: &mut Command,
+    input: Stdio,
+    deadline: Deadline,
+) -> Result<String, RunError> {
     if deadline.has_passed() {
         return Err(RunError::TimedOut);
     }
     let (stdout, stderr) = (scratch_file()?, scratch_file()?);
     command
-        .stdin(Stdio::null())
+        .stdin(input)
         .stdout(stdout.try_clone()?)
         .stderr(stderr.try_clone()?);
     let status =

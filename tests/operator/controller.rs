@@ -14,6 +14,7 @@ impl Controller {
         let dir = node.dir().join("controller");
         write_file(dir.join("boot"), "1");
         write_file(dir.join("others"), "");
+        write_file(dir.join("on-reboot"), "");
         let scontrol = r#"
             case "$*" in
                 "show config") echo "BOOT_TIME = $(cat boot)" ;;
@@ -25,6 +26,7 @@ impl Controller {
                     if [ -e next ]; then mv next now; sh now >&2; fi ;;
                 update*state=drain*) printf %s "${4#reason=}" >reason ;;
                 update*state=resume) rm reason ;;
+                reboot*) echo >>reboots; printf ' : reboot issued' >>reason; . ./on-reboot ;;
                 *) exit 1 ;;
             esac"#;
         node.stub("scontrol", &format!("cd {dir:?}{scontrol}"));
@@ -44,6 +46,15 @@ impl Controller {
 
     pub fn resume(&self) {
         fs::remove_file(self.dir.join("reason")).expect("the node is drained");
+    }
+
+    pub fn reboots(&self) -> usize {
+        fs::read_to_string(self.dir.join("reboots")).map_or(0, |text| text.len())
+    }
+
+    /// `scontrol reboot` ends with this shell text.
+    pub fn on_reboot(&self, script: &str) {
+        write_file(self.dir.join("on-reboot"), script);
     }
 
     /// Runs this shell text once, between an answer about the node and gpuvet's reading of it.

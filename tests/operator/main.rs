@@ -8,6 +8,7 @@ mod drain_command;
 mod history;
 mod holds;
 mod pause;
+mod repair;
 mod status;
 mod storm;
 

@@ -99,6 +99,11 @@ impl Process {
     async fn verify(&mut self, method: RepairMethod) -> bool {
         let mut progress = self.progress(method).await;
         if progress == Progress::Cured && self.at_once(|world| world.has_verify_command) {
+            let is_empty =
+                |world: &mut World| world.controller.is_up() && world.controller.jobs.is_empty();
+            if !self.act("asks for jobs", is_empty).await {
+                return false;
+            }
             let passes = |world: &mut World| {
                 let mut faults = world.machine.faults.iter();
                 faults.all(|fault| fault.cure == Remedy::Wait)
@@ -115,7 +120,7 @@ impl Process {
                 self.record("succeeds", |state| repair::succeed(state, method))
                     .await
             }
-            Progress::Persists(fault) => self.fail(method, Failure::NoCure(fault)).await,
+            Progress::Persists(faults) => self.fail(method, Failure::Persists(faults)).await,
             Progress::TooEarly => return false,
         }
         true

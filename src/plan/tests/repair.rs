@@ -39,10 +39,10 @@ fn a_fault_that_stays_gets_a_reset_then_a_reboot_then_a_person() {
     let mut node = Node::with(dead_link(0));
     for method in [Reset, Reboot] {
         node.attempt(method);
-        let Progress::Persists(fault) = node.probe_after(method, &finds(dead_link(0))) else {
+        let Progress::Persists(faults) = node.probe_after(method, &finds(dead_link(0))) else {
             panic!("the {method} is taken for a cure");
         };
-        repair::fail(&mut node.state, method, Failure::NoCure(fault));
+        repair::fail(&mut node.state, method, Failure::Persists(faults));
     }
     node.judge(&finds(dead_link(0)));
     node.judge(&reads_well(Signal::Links, 0));
