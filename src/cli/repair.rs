@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{Common, Exit, Outcome, advice, snapshot};
 use crate::act::repair::{Initiative, Obstacle};
 use crate::act::{LocalNode, Scrutiny};
-use crate::model::{Remedy, RepairMethod, State};
+use crate::model::{Mode, Remedy, RepairMethod, State};
 use crate::plan::repair::{self, Step};
 use crate::plan::{self, Trigger, reason};
 
@@ -89,6 +89,10 @@ fn standing(state: &State) -> String {
     }
 }
 
+fn could_not_start(obstacle: Obstacle) -> String {
+    format!("dry run, nothing changed; it could not start now: {obstacle}")
+}
+
 fn rehearse(node: &LocalNode) -> anyhow::Result<Report> {
     let mut seen = snapshot::take(node, Scrutiny::Gate)?;
     plan::advance(
@@ -101,6 +105,7 @@ fn rehearse(node: &LocalNode) -> anyhow::Result<Report> {
 
     let settings = &node.config.repair;
     let step = repair::next_step(&seen.state, &seen.observation.now.boot, None);
+    let is_barred = seen.state.mode(&seen.policy) == Mode::DryRun;
     let mut steps = match step {
         Step::Begin(RepairMethod::Reset) => vec![format!(
             "run {}, and reboot if that does not help",
@@ -110,6 +115,7 @@ fn rehearse(node: &LocalNode) -> anyhow::Result<Report> {
         Step::Verify(_) | Step::AwaitReboot | Step::Nothing => Vec::new(),
     };
     let outcome = match step {
+        Step::Nothing | Step::AwaitReboot if is_barred => could_not_start(Obstacle::DryRun),
         Step::Nothing | Step::AwaitReboot => standing(&seen.state),
         Step::Begin(method) | Step::Verify(method) => {
             steps.push("probe the GPUs".into());
@@ -125,15 +131,15 @@ fn rehearse(node: &LocalNode) -> anyhow::Result<Report> {
                     .then(|| "resume the node, if the drain is gpuvet's own".into()),
             );
             let clearance = match node.clearance(method, Initiative::ByHand) {
+                _ if is_barred => Err(Obstacle::DryRun),
+                _ if node.repair_is_running() => Err(Obstacle::Busy),
                 // A real repair would drain it first.
                 Err(Obstacle::InService) => node.ensure_no_jobs(),
                 other => other,
             };
             match clearance {
                 Ok(()) => "dry run, nothing changed".into(),
-                Err(obstacle) => {
-                    format!("dry run, nothing changed; it could not start now: {obstacle}")
-                }
+                Err(obstacle) => could_not_start(obstacle),
             }
         }
     };

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::output::{BAD, GOOD, STRONG, WARNING, local_time};
 use super::{Common, Exit, Outcome, advice};
 use crate::act::LocalNode;
+use crate::act::repair::{Initiative, Obstacle};
 use crate::model::{Certainty, Check, GpuId, Hold, JobId, Mode, NodeView, Remedy, State, counted};
 use crate::plan::drain::{self, Standing};
 use crate::plan::repair::Step;
@@ -123,8 +124,11 @@ fn outlook(
         let next = match standing? {
             Standing::InService | Standing::ForeignDrain => return None,
             Standing::OurDrain if is_dry_run => "nothing: dry-run mode resumes no node",
-            Standing::OurDrain if repair.resume => "the health check resumes the node",
-            Standing::OurDrain => "nothing, as repair.resume is off",
+            Standing::OurDrain if !repair.resume => "nothing, as repair.resume is off",
+            Standing::OurDrain if state.blind => {
+                "the health check resumes the node once it can read NVML and the kernel log"
+            }
+            Standing::OurDrain => "the health check resumes the node",
         };
         return Some((next.into(), Some(advice::resume_command(&node.name))));
     };
@@ -147,7 +151,12 @@ fn outlook(
         }
         _ if standing == Some(Standing::InService) => "the next hook drains the node".into(),
         Ok(Step::Begin(method)) if repair.allow.permits(method) => {
-            format!("the health check starts a {method} once no job is left")
+            match view.map(|_| node.clearance(method, Initiative::Automatic)) {
+                Some(Err(obstacle @ Obstacle::TooManyOut)) => {
+                    format!("no {method} yet: {obstacle}")
+                }
+                _ => format!("the health check starts a {method} once no job is left"),
+            }
         }
         _ if hold.drain.remedy == Remedy::Wait => {
             "the health check ends the hold once the node reads well".into()

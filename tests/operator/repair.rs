@@ -137,3 +137,15 @@ fn the_history_says_why_a_reboot_never_came() {
     assert_eq!(node.run(&["repair"]).code, 2);
     assert_says(&node.run(&["history"]).success(), "RebootProgram");
 }
+
+#[test]
+fn a_rehearsal_says_that_a_paused_node_would_not_be_repaired() {
+    let (node, _controller) = equipped("true", "true");
+    suffer(&node, 0, 119);
+    node.run(&["pause", "--for", "1h"]).success();
+    let rehearsal = node.run(&["repair", "--dry-run"]).success();
+    assert_says(
+        &rehearsal,
+        "could not start now: the node is in dry-run mode or paused",
+    );
+}

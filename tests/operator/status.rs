@@ -47,6 +47,8 @@ fn it_says_what_holds_the_node_since_when_and_what_to_run() {
     assert_says(&text, "Run:   gpuvet repair, which reboots it");
     node.configure("repair.allow = 'reboot'");
     assert_says(&status(&node), "the health check starts a reboot");
+    controller.others_hung(3, 0);
+    assert_says(&status(&node), "no reboot yet: more than drain.budget");
 }
 
 #[test]
@@ -99,4 +101,8 @@ fn a_healed_node_that_will_not_resume_by_itself_says_how() {
     let text = status(&node);
     assert_says(&text, "nothing, as repair.resume is off");
     assert_says(&text, "Run:   scontrol update nodename=n1 state=resume");
+
+    node.configure("repair.resume = true\npaths.nvml-library = '/nonexistent/libnvidia-ml.so.1'");
+    node.healthcheck();
+    assert_says(&status(&node), "once it can read NVML");
 }
