@@ -1,6 +1,7 @@
 //! Between and during jobs: find faults, retry what did not land, start repairs, and resume.
 
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use super::is_enforcing;
 use crate::act::repair::{Initiative, Obstacle};
@@ -11,7 +12,13 @@ use crate::plan::Trigger;
 use crate::plan::repair::Step;
 use crate::system::process;
 
+/// Slurm kills a health check after 60 s, and a drain needs some of that.
+const LONGEST_SAFE_PROBE: Duration = Duration::from_secs(40);
+
 pub fn run(node: &LocalNode, options: &NodeOptions) {
+    if node.config.timeouts.probe > LONGEST_SAFE_PROBE {
+        act_on_the_log(node);
+    }
     let plan = node.look(node.unless_repairing(Scrutiny::Gate), &Trigger::Look);
     if !is_enforcing(node) {
         return;
@@ -28,6 +35,20 @@ pub fn run(node: &LocalNode, options: &NodeOptions) {
         start_repair(node, options);
     }
     node.write_comments(Retries::Include);
+}
+
+/// The faults that hang a driver are logged too, and must not be lost with a run that is killed in its probe.
+fn act_on_the_log(node: &LocalNode) {
+    // Until a probe has named the GPUs, a hold could not say which one it is about.
+    if node.state().gpus.is_empty() {
+        return;
+    }
+    let plan = node.look(Scrutiny::LogOnly, &Trigger::Look);
+    if is_enforcing(node) && plan.is_some_and(|plan| !plan.new_holds.is_empty()) {
+        node.enforce(Role::JobHook);
+        node.notify_victims();
+        node.slurm.allow(node.config.timeouts.slurm);
+    }
 }
 
 fn is_ready_for_repair(node: &LocalNode, view: &NodeView) -> bool {

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Instant;
 
-use rig::{Hook, Job, write_file};
+use rig::{Call, Hook, Job, until_some, write_file};
 
 use crate::controller::Controller;
 use crate::{admits, assert_says, node, suffer};
@@ -148,4 +148,20 @@ fn a_hold_is_kept_even_where_the_state_directory_cannot_be_made() {
     assert!(admits(&node));
     suffer(&node, 0, 119);
     assert!(!admits(&node));
+}
+
+#[test]
+fn a_health_check_that_slurm_will_kill_in_its_probe_drains_for_the_log_first() {
+    let node = node().with_config("timeouts.probe = '1h'");
+    let controller = Controller::start(&node);
+    node.inject(Call::Init.hangs());
+    node.xid(2, 119);
+
+    let mut check = node.hook(Hook::Healthcheck, &Job::new(0)).spawn().unwrap();
+    let reason = until_some("the node is drained", || {
+        controller.reason().filter(|reason| !reason.is_empty())
+    });
+    check.kill().unwrap();
+    check.wait().unwrap();
+    assert_says(&reason, "Xid 119 GPU2");
 }
