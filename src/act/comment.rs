@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 
 use super::LocalNode;
-use crate::attribution::comment::{self, Addition};
+use crate::attribution::comment::{self, Addition, Entry};
 use crate::model::DueComment;
 use crate::slurm::SlurmError;
 use crate::slurm::accounting::AccountedRun;
@@ -91,6 +91,10 @@ impl LocalNode {
                 return Ok(Delivery::Later);
             };
 
+            if had_long_ended(&run, due) {
+                return Ok(Delivery::Over);
+            }
+
             let turn = TURN * self.turn_in(&run);
             let addition = comment::add(&run.comment, &due.text);
             let pause = match &addition {
@@ -126,4 +130,17 @@ fn is_a_later_run(run: &AccountedRun, due: &DueComment) -> bool {
     const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(2);
     run.start
         .is_some_and(|start| start.duration_since(due.ended) > CLOCK_SKEW)
+}
+
+/// A run whose epilog was lost stays open on the node, and goes on collecting faults that are not its own.
+fn had_long_ended(run: &AccountedRun, due: &DueComment) -> bool {
+    // A job that is stuck in the driver holds its GPUs for minutes after its end.
+    const TIME_TO_DIE: SignedDuration = SignedDuration::from_mins(15);
+    match comment::parse(&due.text).first() {
+        Some(Entry::Hardware(fault)) => fault
+            .at
+            .zip(run.end)
+            .is_some_and(|(at, end)| at.duration_since(end) > TIME_TO_DIE),
+        _ => false,
+    }
 }

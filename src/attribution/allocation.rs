@@ -7,17 +7,23 @@ use crate::model::{Allocation, GpuRequest, GresLayout, KnownGpu, Share};
 pub fn allocate(request: &GpuRequest, gpus: &[KnownGpu]) -> Allocation {
     let is_uuid = |name: &String| name.starts_with("GPU-") || name.starts_with("MIG-");
     let shares = if request.visible.iter().any(is_uuid) {
-        let place = |(place, name): (usize, &String)| {
-            Some(Share {
-                position: request.positions.get(place).copied(),
-                ..by_uuid(name, gpus)?
-            })
+        // Before Slurm 26.05, a whole GPU beside MIG instances is still a number.
+        let share = |(place, name): (usize, &String)| {
+            let position = request.positions.get(place).copied();
+            match is_uuid(name) {
+                true => Some(Share {
+                    position,
+                    ..by_uuid(name, gpus)?
+                }),
+                false => by_position(position?, &request.layout, gpus),
+            }
         };
-        request.visible.iter().enumerate().map(place).collect()
+        request.visible.iter().enumerate().map(share).collect()
     } else if request.positions.is_empty() && request.layout == GresLayout::NoGpuGres {
         return Allocation::WholeNode;
     } else {
-        by_position(request, gpus)
+        let share = |position: &u32| by_position(*position, &request.layout, gpus);
+        request.positions.iter().map(share).collect::<Option<_>>()
     };
     shares.map_or(Allocation::Unmapped, Allocation::Gpus)
 }
@@ -45,31 +51,33 @@ fn by_uuid(name: &str, gpus: &[KnownGpu]) -> Option<Share> {
     })
 }
 
-fn by_position(request: &GpuRequest, gpus: &[KnownGpu]) -> Option<Vec<Share>> {
-    // Under MIG the positions count instances, and only UUIDs say whose they are.
-    if !request.positions.is_empty() && gpus.iter().any(|gpu| !gpu.board.mig_instances.is_empty()) {
-        return None;
-    }
+fn by_position(position: u32, layout: &GresLayout, gpus: &[KnownGpu]) -> Option<Share> {
     let with_minor = |minor: &u32| gpus.iter().find(|gpu| gpu.board.minor == Some(*minor));
+    let has_instances = |gpu: &KnownGpu| !gpu.board.mig_instances.is_empty();
     let in_pci_order = gpus.iter().sorted_by_key(|gpu| gpu.id.pci);
-    let list: Vec<Option<&KnownGpu>> = match &request.layout {
+    let list: Vec<Option<&KnownGpu>> = match layout {
+        // Each MIG instance takes a place, but only its UUID says which one a job has.
+        GresLayout::PciOrder | GresLayout::NoGpuGres => {
+            let places = |gpu| match has_instances(gpu) {
+                true => vec![None; gpu.board.mig_instances.len()],
+                false => vec![Some(gpu)],
+            };
+            in_pci_order.flat_map(places).collect()
+        }
+        // Device files do not say where the instances stand among them.
+        _ if gpus.iter().any(has_instances) => return None,
         GresLayout::Listed(minors) => minors.iter().map(with_minor).collect(),
         GresLayout::Detected(minors) => {
             let is_configured =
                 |gpu: &&KnownGpu| gpu.board.minor.is_some_and(|minor| minors.contains(&minor));
             in_pci_order.filter(is_configured).map(Some).collect()
         }
-        GresLayout::PciOrder | GresLayout::NoGpuGres => in_pci_order.map(Some).collect(),
     };
-    let share = |position: &u32| {
-        let gpu = (*list.get(*position as usize)?)?;
-        Some(Share {
-            gpu: gpu.id.clone(),
-            position: Some(*position),
-            mig_instance: None,
-        })
-    };
-    request.positions.iter().map(share).collect()
+    Some(Share {
+        gpu: (*list.get(position as usize)?)?.id.clone(),
+        position: Some(position),
+        mig_instance: None,
+    })
 }
 
 #[cfg(test)]
@@ -144,6 +152,10 @@ mod tests {
             indexes(&[0], &["MIG-other"], GresLayout::PciOrder, &gpus),
             None
         );
-        assert_eq!(indexes(&[0], &["0"], GresLayout::PciOrder, &gpus), None);
+        assert_eq!(indexes(&[1], &["1"], GresLayout::PciOrder, &gpus), None);
+        assert_eq!(
+            indexes(&[0], &["0"], GresLayout::Listed(vec![3]), &gpus),
+            None
+        );
     }
 }

@@ -8,10 +8,12 @@ pub mod comment;
 mod witness;
 pub mod wording;
 
+use jiff::Timestamp;
+
 use crate::model::{Allocation, Blame, Cause, Doubt, Run, Sighting};
 
 pub use allocation::allocate;
-pub use witness::{Occurrence, take_news, witness};
+pub use witness::{Occurrence, inherit, take_news, witness};
 
 pub fn cause(run: &Run) -> Cause {
     match (run.root().map(|root| root.blame), run.doubt) {
@@ -27,6 +29,14 @@ pub fn cause(run: &Run) -> Cause {
 /// Whether bad data may have reached the run's output, however well it ended.
 pub fn has_suspect_results(run: &Run) -> bool {
     run.sightings.iter().any(|sighting| sighting.uncontained)
+}
+
+/// What a checkpoint must be older than: the fault, or an uncontained error that came before it.
+pub fn last_trusted(run: &Run, fault: &Sighting) -> Timestamp {
+    let uncontained = run.sightings.iter().filter(|sighting| sighting.uncontained);
+    uncontained
+        .map(|sighting| sighting.at)
+        .fold(fault.at, Ord::min)
 }
 
 /// A fault that makes a step's GPUs unfit. `positions` names them; with none, the step has all the run's.

@@ -2,8 +2,8 @@
 
 use crate::checks::Facts;
 use crate::model::{
-    Allocation, Blame, Class, GpuId, Hold, Logged, Moment, Rank, Run, Share, Sighting, Signal,
-    Symptom,
+    Allocation, Blame, Class, Evidence, GpuId, Hold, Logged, Moment, Rank, Run, Share, Sighting,
+    Signal, Symptom,
 };
 use crate::xid::{Assessed, INCIDENT_WINDOW};
 
@@ -20,7 +20,8 @@ pub struct Occurrence {
 impl Occurrence {
     /// `None` for a line that cannot have ended a job.
     pub fn logged(line: &Assessed, facts: Facts) -> Option<Self> {
-        let blame = line.assessment.blame.filter(|_| !line.is_echo)?;
+        let is_an_echo = line.is_echo || echoes_a_hold(line, facts);
+        let blame = line.assessment.blame.filter(|_| !is_an_echo)?;
         let message = line.message();
         let logged = Logged {
             name: message.name,
@@ -56,13 +57,21 @@ impl Occurrence {
     }
 
     /// A fault that a probe found, such as a link that died with no Xid.
-    pub fn probed(hold: &Hold, now: &Moment) -> Option<Self> {
+    pub fn probed(hold: &Hold, all: &[Hold], now: &Moment) -> Option<Self> {
+        // One dead GPU can make the whole driver refuse a probe, and that says nothing of the others.
+        let names_a_dead_gpu = |other: &Hold| other.drain.kills_jobs && other.symptom.gpu.is_some();
+        let is_explained =
+            hold.symptom.signal == Signal::Driver && all.iter().any(names_a_dead_gpu);
         let sighting = Sighting {
             kind: hold.symptom.signal.check().to_string(),
             code: None,
             gpu: hold.symptom.gpu.clone(),
             description: hold.symptom.headline(),
-            blame: Blame::Hardware,
+            blame: if is_explained {
+                Blame::Ambiguous
+            } else {
+                Blame::Hardware
+            },
             rank: Rank::Reading,
             at: now.wall,
             first_seen: now.uptime,
@@ -106,11 +115,65 @@ impl Occurrence {
             Allocation::WholeNode => !is_shared,
             Allocation::Unmapped => false,
         };
-        match self.sighting.blame {
+        match self.blame_in_light_of(run) {
             Blame::Hardware if surely_on_its_gpus => Blame::Hardware,
             Blame::Application if surely_on_its_gpus && !is_shared => Blame::Application,
             Blame::Echo => Blame::Echo,
             _ => Blame::Ambiguous,
+        }
+    }
+
+    /// A step ends in the middle of the cascade that kills it, so an earlier look may have the first half.
+    fn blame_in_light_of(&self, run: &Run) -> Blame {
+        let new = &self.sighting;
+        let follows = |blame| {
+            run.sightings.iter().any(|old| {
+                (old.blame, &old.gpu) == (blame, &new.gpu)
+                    && old.first_seen < new.first_seen
+                    && new.first_seen.since(old.last_seen) <= INCIDENT_WINDOW
+            })
+        };
+        match (new.blame, new.code) {
+            (Blame::Application, _) if follows(Blame::Echo) => Blame::Echo,
+            (Blame::Ambiguous, Some(109)) if follows(Blame::Application) => Blame::Application,
+            (blame, _) => blame,
+        }
+    }
+}
+
+/// Whether a healthy GPU is answering another's fault, which an earlier look has already taken in.
+fn echoes_a_hold(line: &Assessed, facts: Facts) -> bool {
+    let is_its_cause = |hold: &Hold| {
+        let is_fresh = |logged: Logged| line.first.at.since(logged.last) <= INCIDENT_WINDOW;
+        hold.raised.boot == facts.now.boot
+            && hold
+                .symptom
+                .logged
+                .is_some_and(|logged| is_fresh(logged) && logged.rank > Rank::Aftermath)
+            && hold.symptom.gpu.as_ref().and_then(|gpu| gpu.pci) != line.message().gpu()
+    };
+    let mut holds = facts.state.holds.iter().chain(&facts.state.dry_run_holds);
+    line.assessment.may_be_an_echo && holds.any(is_its_cause)
+}
+
+/// For a run that starts despite these holds, as in dry-run mode. A fault that was there before it
+/// may or may not harm it, so it is neither blamed nor ruled out.
+pub fn inherit(run: &mut Run, holds: &[Hold]) {
+    let still_read = holds
+        .iter()
+        .filter(|hold| hold.drain.evidence == Evidence::Live);
+    for hold in still_read {
+        if let Some(fault) =
+            Occurrence::probed(hold, holds, &run.began).filter(|fault| fault.may_touch(run))
+        {
+            note(
+                run,
+                Sighting {
+                    blame: Blame::Ambiguous,
+                    told: true,
+                    ..fault.sighting
+                },
+            );
         }
     }
 }
@@ -124,9 +187,14 @@ pub fn witness(runs: &mut [Run], occurrence: &Occurrence) {
         > 1;
     for run in runs.iter_mut().filter(|run| occurrence.may_touch(run)) {
         let blame = occurrence.blame_for(run, is_shared);
-        // The driver can take seconds to log the fault that killed a job.
-        let came_just_after =
-            |end: &Moment| occurrence.sighting.first_seen.since(end.uptime) <= INCIDENT_WINDOW;
+        // The driver can take seconds to log the fault that killed a job. A reading, though, was still
+        // good when the job's epilog took it.
+        let came_just_after = |end: &Moment| {
+            let Sighting {
+                rank, first_seen, ..
+            } = occurrence.sighting;
+            rank != Rank::Reading && first_seen.since(end.uptime) <= INCIDENT_WINDOW
+        };
         if run
             .ended
             .as_ref()
@@ -171,8 +239,10 @@ pub fn take_news(run: &mut Run) -> Option<Sighting> {
         let same_incident = new.last_seen.since(told.last_seen) <= INCIDENT_WINDOW;
         let same_dead_gpu =
             told.lasting && GpuId::same_subject(told.gpu.as_ref(), new.gpu.as_ref());
+        // The job's other ranks fault on the dead GPU's memory, often minutes later.
+        let is_a_sequel = told.lasting && told.blame == Blame::Hardware && new.blame < told.blame;
         let is_worse = new.blame > told.blame || (new.uncontained && !was_warned);
-        told.told && !is_worse && (same_incident || same_dead_gpu)
+        told.told && !is_worse && (same_incident || same_dead_gpu || is_a_sequel)
     };
     // In a job of many nodes, only the one with the fault speaks.
     let untold = run

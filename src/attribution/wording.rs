@@ -1,9 +1,10 @@
 //! What users are told. The words "hardware fault" appear with that verdict only, and only once for it.
 
 use itertools::Itertools;
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::{cause, has_suspect_results};
+use super::{cause, has_suspect_results, last_trusted};
 use crate::model::{Allocation, Blame, Cause, FarEnd, KnownGpu, Run, Sighting, State, counted};
 
 /// Where and how the lines will be read.
@@ -15,17 +16,14 @@ pub struct Setting<'a> {
 }
 
 impl Setting<'_> {
-    fn clock(&self, sighting: &Sighting, format: &str) -> String {
-        self.zone
-            .to_datetime(sighting.at)
-            .strftime(format)
-            .to_string()
+    fn clock(&self, time: Timestamp, format: &str) -> String {
+        self.zone.to_datetime(time).strftime(format).to_string()
     }
 
     fn what(&self, sighting: &Sighting) -> String {
         format!(
             "{} {}: {}.",
-            self.clock(sighting, "%T"),
+            self.clock(sighting.at, "%T"),
             self.node,
             sighting.description
         )
@@ -38,6 +36,7 @@ const PROGRAMS_CAUSE_IT: &str = "Programs cause this error; the GPU itself repor
 const LOOK_FOR_A_BUG: &str =
     "Unless another node reports a fault, look for a bug, for example with compute-sanitizer.";
 const ANY_CAUSE: &str = "it can come from a program, a neighbouring job or the GPU";
+const ANY_VICTIM: &str = "it is no program's doing, but it may not have touched this job's GPUs";
 
 /// What hit the job, and whose fault it is.
 pub fn verdict(run: &Run, news: &Sighting, setting: &Setting) -> Vec<String> {
@@ -49,14 +48,18 @@ pub fn verdict(run: &Run, news: &Sighting, setting: &Setting) -> Vec<String> {
                 format!("Job {job} hit a GPU hardware fault. This is not a bug in your code."),
                 format!("{what} That explains {}.", symptoms(news)),
             ],
-            format!("{} {details}", resubmission(news, setting)),
+            format!("{} {details}", resubmission(run, news, setting)),
         ),
         (Blame::Application, None) => (
             vec![format!("{what} {PROGRAMS_CAUSE_IT}")],
             LOOK_FOR_A_BUG.to_owned(),
         ),
         (_, doubt) => {
-            let why = doubt.map_or(ANY_CAUSE.to_owned(), |doubt| doubt.to_string());
+            let why = match doubt {
+                _ if news.lasting => ANY_VICTIM.to_owned(),
+                Some(doubt) => doubt.to_string(),
+                None => ANY_CAUSE.to_owned(),
+            };
             let advice = format!("Whose fault this is cannot be told: {why}. {details}");
             (vec![what], advice)
         }
@@ -66,8 +69,8 @@ pub fn verdict(run: &Run, news: &Sighting, setting: &Setting) -> Vec<String> {
     lines
 }
 
-fn resubmission(fault: &Sighting, setting: &Setting) -> String {
-    let before = setting.clock(fault, "%R");
+fn resubmission(run: &Run, fault: &Sighting, setting: &Setting) -> String {
+    let before = setting.clock(last_trusted(run, fault), "%R");
     let advice = format!("Resubmit from a checkpoint older than {before}.");
     match setting.node_is_held {
         true => format!("New jobs will avoid {}. {advice}", setting.node),

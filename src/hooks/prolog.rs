@@ -6,11 +6,15 @@
 use super::{conclude, is_enforcing};
 use crate::act::{Arrival, LocalNode, Retries, Role, Scrutiny};
 use crate::model::JobScript;
-use crate::plan::{Job, Trigger};
+use crate::plan::{Job, Trigger, runs};
+use crate::slurm::environment;
 
 pub fn run(node: &LocalNode, trigger: &Trigger) -> bool {
     let scrutiny = node.unless_repairing(Scrutiny::PatientGate);
     node.look(scrutiny, trigger);
+    if let Some(job) = trigger.job() {
+        close_displaced_runs(node, job);
+    }
     let admits = || !is_enforcing(node) || decide(node, trigger.job());
     let is_admitted = admits();
     // The hold that stood in for a probe may have ended meanwhile, and no job starts unprobed.
@@ -19,6 +23,14 @@ pub fn run(node: &LocalNode, trigger: &Trigger) -> bool {
         return admits();
     }
     is_admitted
+}
+
+/// A run whose epilog was lost would pass for a job that shares these GPUs, until the next boot.
+fn close_displaced_runs(node: &LocalNode, job: &Job) {
+    let rivals = runs::rivals(&node.state(), job.id);
+    if !rivals.is_empty() && environment::gpus_are_exclusive() {
+        node.record(|state| runs::abandon(state, &rivals));
+    }
 }
 
 pub fn decide(node: &LocalNode, job: Option<&Job>) -> bool {

@@ -8,7 +8,7 @@ pub mod operator;
 pub mod reason;
 pub mod repair;
 pub mod requeue;
-mod runs;
+pub mod runs;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
@@ -114,7 +114,7 @@ pub fn advance(
     occurrences.extend(
         new_holds
             .iter()
-            .filter_map(|hold| Occurrence::probed(hold, now)),
+            .filter_map(|hold| Occurrence::probed(hold, &state.holds_in(mode), now)),
     );
     if let Some(hardware) = hardware {
         baseline::update(state, hardware, &judgement, now);
@@ -135,6 +135,9 @@ pub fn advance(
     records.extend(runs::update(state, trigger, &occurrences, doubt, now));
     if mode == Mode::Enforce {
         runs::queue_comments(state, &records, node);
+    }
+    if let Trigger::JobStarts(job) = trigger {
+        runs::inherit_faults(state, job.id, mode);
     }
     if log.unreadable.is_none() && log.end.next >= first_unseen(log, state) {
         state.cursor = Some(log.end.clone());

@@ -2,7 +2,9 @@
 
 use super::{Job, Trigger};
 use crate::attribution::{self, Occurrence, comment};
-use crate::model::{Allocation, Cause, Doubt, DueComment, Moment, Record, Run, Share, State};
+use crate::model::{
+    Allocation, Cause, Doubt, DueComment, JobId, Mode, Moment, Record, Run, Share, State,
+};
 use crate::xid::INCIDENT_WINDOW;
 
 /// These bound the state on a node whose epilog never runs, or whose accounting is long down.
@@ -98,6 +100,43 @@ fn open(state: &mut State, job: &Job, now: &Moment) -> Option<Record> {
         .retain(|old| old.ended.is_none() || (old.job != run.job && !overlap(old, &run)));
     state.runs.push(run);
     record
+}
+
+/// In dry-run mode or in a storm, a job is let onto GPUs that are known to be bad.
+pub fn inherit_faults(state: &mut State, job: JobId, mode: Mode) {
+    let is_admitted = mode == Mode::DryRun || !state.blocks_jobs();
+    let holds = state.holds_in(mode);
+    if let Some(run) = state.open_run(job).filter(|_| is_admitted) {
+        attribution::inherit(run, &holds);
+    }
+}
+
+/// The other open runs that hold one of this job's whole GPUs.
+pub fn rivals(state: &State, job: JobId) -> Vec<JobId> {
+    let is_whole = |share: &Share| {
+        state
+            .known(&share.gpu)
+            .is_some_and(|gpu| gpu.board.mig_instances.is_empty())
+    };
+    let has_whole_gpus = |run: &&Run| match &run.allocation {
+        Allocation::Gpus(shares) => run.ended.is_none() && shares.iter().all(is_whole),
+        Allocation::WholeNode | Allocation::Unmapped => false,
+    };
+    let runs = || state.runs.iter().filter(has_whole_gpus);
+    let ours = runs().find(|run| run.job == job);
+    let is_a_rival = |run: &&Run| run.job != job && ours.is_some_and(|ours| overlap(ours, run));
+    runs().filter(is_a_rival).map(|run| run.job).collect()
+}
+
+/// For runs that are known to be over, though no epilog said so.
+pub fn abandon(state: &mut State, jobs: &[JobId]) -> Vec<Record> {
+    let now = state.last_look.clone().unwrap_or_default();
+    let is_over = |run: &mut Run| run.ended.is_none() && jobs.contains(&run.job);
+    let close = |mut run| {
+        cast_doubt(&mut run, Some(Doubt::NoEnd));
+        close(&mut run, &now)
+    };
+    state.runs.extract_if(.., is_over).map(close).collect()
 }
 
 fn overlap(left: &Run, right: &Run) -> bool {

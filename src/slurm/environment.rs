@@ -35,6 +35,11 @@ pub fn job(node: &str) -> Option<Job> {
     })
 }
 
+/// See [`gres::gpus_are_exclusive`].
+pub fn gpus_are_exclusive() -> bool {
+    env::var_os("SLURM_CONF").is_some_and(|path| gres::gpus_are_exclusive(path.as_ref()))
+}
+
 /// `status:signal`, in an epilog.
 pub fn exit_code() -> String {
     variable("SLURM_JOB_EXIT_CODE2")

@@ -18,15 +18,46 @@ pub fn layout(slurm_conf: &Path, node: &str, job_has_gpus: bool) -> GresLayout {
         );
     }
     let lines = read(slurm_conf, DEEPEST_INCLUDE);
-    let mut kinds = lines
-        .iter()
-        .filter_map(|line| value(line, "grestypes"))
-        .flat_map(|list| list.split(','));
-    if lines.is_empty() || kinds.any(|kind| kind.eq_ignore_ascii_case("gpu")) {
+    if lines.is_empty() || (has_gres_type(&lines, "gpu") && may_have_gpu_gres(&lines, node)) {
         GresLayout::PciOrder
     } else {
         GresLayout::NoGpuGres
     }
+}
+
+/// Whether Slurm is sure to give a GPU to one job at a time.
+pub fn gpus_are_exclusive(slurm_conf: &Path) -> bool {
+    let lines = read(slurm_conf, DEEPEST_INCLUDE);
+    let has = |kind| has_gres_type(&lines, kind);
+    has("gpu") && !has("shard") && !has("mps")
+}
+
+fn has_gres_type(lines: &[Settings], wanted: &str) -> bool {
+    let lists = lines.iter().filter_map(|line| value(line, "grestypes"));
+    lists
+        .flat_map(|list| list.split(','))
+        .any(|kind| kind.eq_ignore_ascii_case(wanted))
+}
+
+/// A cluster can hand out the GPUs of some nodes only. A dynamic node has no line here to say.
+fn may_have_gpu_gres(lines: &[Settings], node: &str) -> bool {
+    let mut default = None;
+    for line in lines {
+        let gres = value(line, "gres").or(default);
+        match value(line, "nodename") {
+            Some(list) if list.eq_ignore_ascii_case("default") => default = gres,
+            Some(list) if names(list, node) => {
+                return gres.is_some_and(|gres| gres.to_lowercase().contains("gpu"));
+            }
+            _ => {}
+        }
+    }
+    true
+}
+
+fn names(list: &str, node: &str) -> bool {
+    list.parse::<Hostlist>()
+        .is_ok_and(|list| list.contains(node))
 }
 
 fn read(path: &Path, depth: u8) -> Vec<Settings> {
@@ -75,10 +106,7 @@ fn value<'a>(line: &'a Settings, key: &str) -> Option<&'a str> {
 }
 
 fn order_of_gpus(lines: &[Settings], node: &str) -> GresLayout {
-    let names_this_node = |list: &str| {
-        list.parse::<Hostlist>()
-            .is_ok_and(|list| list.contains(node))
-    };
+    let names_this_node = |list| names(list, node);
     let ours = || {
         lines
             .iter()

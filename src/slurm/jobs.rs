@@ -8,7 +8,7 @@ use crate::model::JobId;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueuedJob {
-    number: String,
+    pub number: String,
     /// `14_3` for an array task. One task shares its number with the whole array, and an order given to
     /// that number would restart every sibling.
     name: String,

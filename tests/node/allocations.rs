@@ -152,10 +152,7 @@ fn a_gpu_that_vanishes_renumbers_the_rest_but_not_the_jobs() {
 fn with_no_gpu_gres_a_lone_job_has_every_gpu_and_two_jobs_cannot_be_told_apart() {
     let without_gres = || {
         let node = Node::new(Board::L40s);
-        write_file(
-            node.config().with_file_name("slurm.conf"),
-            "ClusterName=test\n",
-        );
+        slurm_conf(&node, "ClusterName=test\n");
         node
     };
     let node = without_gres();
@@ -187,4 +184,75 @@ fn a_step_is_warned_only_of_a_fault_on_its_own_gpus() {
     let begin = |gpus| node.run(&["step", "start", "--job=1", "--mode=strict", "--gpus", gpus]);
     assert!(begin("1").stdout.is_empty());
     assert_eq!((begin("1").code, begin("1,2").code), (0, 75));
+}
+
+fn slurm_conf(node: &Node, text: &str) {
+    write_file(node.config().with_file_name("slurm.conf"), text);
+}
+
+#[test]
+fn a_job_has_every_gpu_of_a_node_that_slurm_gives_no_gpu_gres() {
+    for (nodes, expected) in [
+        (
+            "NodeName=n2 Gres=gpu:4\nNodeName=n1",
+            "hardware: xid 79 on GPU3",
+        ),
+        ("NodeName=n[1-2] Gres=gpu:l40s:4", "none"),
+        ("NodeName=DEFAULT Gres=gpu:4\nNodeName=n1", "none"),
+        ("MaxNodeCount=10", "none"),
+    ] {
+        let node = Node::new(Board::L40s);
+        slurm_conf(&node, &format!("GresTypes=gpu\n{nodes}\n"));
+        assert_eq!(
+            verdicts(&node, [NO_GPUS], || node.xid(3, 79)),
+            [expected],
+            "{nodes}"
+        );
+    }
+}
+
+#[test]
+fn a_whole_gpu_is_found_by_counting_the_mig_instances_before_it() {
+    let node = with_gpu(Board::A100Unbridged, 0, |gpu| gpu.enable_mig(2));
+    let mixed = format!("{},3", node.scenario().gpus[0].mig_instances[1].uuid);
+    let found = verdicts(&node, [at("2"), Gpus("1,3", &mixed), at("4")], || {
+        node.xid(1, 31);
+        node.xid(2, 79);
+    });
+    assert_eq!(
+        found,
+        [
+            "application: xid 31 on GPU1",
+            "hardware: xid 79 on GPU2",
+            "none"
+        ]
+    );
+}
+
+#[test]
+fn a_run_whose_epilog_was_lost_ends_when_its_gpu_goes_to_another_job() {
+    for (types, expected) in [
+        ("gpu", ["unknown", "application: xid 31 on GPU0"]),
+        ("gpu,shard", ["unknown: xid 31 on GPU0"; 2]),
+    ] {
+        let node = Node::new(Board::L40s);
+        slurm_conf(&node, &format!("GresTypes={types}\n"));
+        start(&node, 1, "0,1");
+        start(&node, 2, "2");
+        node.run_job(&Job::new(3).gpus("0"), || node.xid(0, 31));
+        assert_eq!([1, 3].map(|job| verdict(&node, job)), expected);
+        assert_eq!(verdict(&node, 2), "none");
+    }
+}
+
+#[test]
+fn root_can_name_an_array_task_as_its_user_does() {
+    let node = Node::new(Board::L40s);
+    node.run_job(&Job::new(16), || node.xid(0, 31));
+    let cause = || node.ask(&["job", "14_3"])["cause"].clone();
+    node.stub("sacct", "echo '16|14_3|test|FAILED|10|20|n1||'");
+    assert_eq!(cause(), "application");
+    node.stub("sacct", "exit 1");
+    node.stub("squeue", "echo '16|14_3|FAILED|n1|None'");
+    assert_eq!(cause(), "application");
 }

@@ -78,10 +78,44 @@ fn an_epilog_with_no_prolog_drains_but_cannot_say_who_held_the_gpu() {
 fn a_repeated_epilog_changes_nothing() {
     let node = Node::new(Board::L40s);
     node.run_job(&Job::new(1), || node.xid(0, 94)).success();
-    for delay in [1, 20] {
+    for delay in [1, 20, 600] {
         node.later(delay);
+        node.healthcheck().success();
         node.epilog(&Job::new(1)).success();
         assert_eq!(node.ask(&["job", "1"]).list("/runs").len(), 1);
         assert_eq!(verdict(&node, 1), "hardware: xid 94 on GPU0");
+    }
+}
+
+#[test]
+fn the_epilog_that_slurm_runs_once_a_crashed_node_is_back_keeps_the_verdict() {
+    for restarts in [0, 1] {
+        let node = Node::new(Board::L40s);
+        let job = start(&node, 1, "0");
+        node.xid(0, 79);
+        node.healthcheck().success();
+        node.boot();
+        node.epilog(&job.restarts(restarts)).success();
+        assert_eq!(verdict(&node, 1), "hardware: xid 79 on GPU0");
+    }
+}
+
+#[test]
+fn a_job_that_accounting_saw_end_long_before_the_fault_gets_no_comment() {
+    for (ended_ago, is_commented) in [(0, true), (7200, false)] {
+        let node = Node::new(Board::L40s);
+        let row = format!("1|1|test|FAILED|10|$(($(date +%s) - {ended_ago}))|n1||");
+        node.stub("sacct", &format!("echo \"{row}\""));
+        start(&node, 1, "0");
+        node.xid(0, 94);
+        node.healthcheck().success();
+        node.boot();
+        node.healthcheck().success();
+        let calls = node.slurm_calls();
+        assert_eq!(
+            calls.iter().any(|call| call.starts_with("sacctmgr")),
+            is_commented,
+            "{calls:?}"
+        );
     }
 }

@@ -1,6 +1,8 @@
 //! Whose fault it was, and what the job's user is told.
 
-use rig::{Board, Job, Node, code};
+use jiff::Unit;
+use jiff::civil::DateTime;
+use rig::{Board, Call, Job, Node, code};
 
 use crate::support::{assert_contains, nvlink_5, start, verdict};
 
@@ -235,4 +237,103 @@ fn a_job_that_ends_well_after_an_uncontained_error_is_warned_of_its_results() {
             assert_eq!(text.contains("results are suspect"), is_suspect, "{text}");
         }
     }
+}
+
+#[test]
+fn a_cascade_that_a_steps_end_cuts_in_two_blames_nobody_new() {
+    let reboot = "GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)";
+    let neighbours_loss = |node: &Node| {
+        node.xid(6, 79);
+        told(node);
+        node.xid_saying(1, 154, reboot);
+    };
+    assert_verdict(neighbours_loss, "none", DRAINED);
+
+    let bad_pointer = |node: &Node| {
+        node.xid(1, 31);
+        told(node);
+        node.later(1);
+        node.xid(1, 109);
+        assert_eq!(told(node), "");
+    };
+    assert_verdict(bad_pointer, "application: xid 31 on GPU1", IN_SERVICE);
+
+    let remote_loss = |node: &Node| {
+        node.xid_saying(0, 145, &nvlink_5("RLW_SRC_TRACK Nonfatal"));
+        told(node);
+        node.later(1);
+        node.xid(0, 31);
+        assert_eq!(told(node), "");
+    };
+    assert_verdict(remote_loss, "unknown: xid 145 on GPU0", IN_SERVICE);
+}
+
+#[test]
+fn a_driver_that_a_neighbours_gpu_took_down_proves_nothing_about_this_job() {
+    let refuse = |node: &Node| node.inject(Call::Init.fails(code::GPU_IS_LOST));
+    assert_verdict(refuse, "hardware: gpus on node", DRAINED);
+    let with_a_culprit = |node: &Node| {
+        node.xid(6, 79);
+        refuse(node);
+    };
+    assert_verdict(with_a_culprit, "unknown: gpus on node", DRAINED);
+}
+
+#[test]
+fn a_link_that_the_epilog_found_up_did_not_kill_its_job() {
+    let node = Node::new(Board::H100);
+    node.run_job(&Job::new(1), || {}).success();
+    node.later(5);
+    node.links_down(0, [3]);
+    assert_eq!(node.prolog(&Job::new(2)).code, 1);
+    assert_eq!(verdict(&node, 1), "none");
+}
+
+#[test]
+fn in_dry_run_mode_a_job_let_onto_a_bad_gpu_is_not_told_that_all_was_well() {
+    let node = Node::new(Board::H100).with_config("mode = 'dry-run'");
+    node.links_down(0, [3]);
+    node.run_job(&Job::new(1), || assert_eq!(told(&node), ""));
+    node.run_job(&Job::new(2).gpus("4"), || {});
+    assert_eq!(verdict(&node, 1), "unknown: nvlink on GPU0");
+    assert_eq!(verdict(&node, 2), "none");
+}
+
+#[test]
+fn a_victim_is_not_then_sent_to_look_for_a_bug() {
+    let node = Node::new(Board::L40s);
+    start(&node, 1, "0,1");
+    node.xid(0, 79);
+    assert_contains(&told(&node), "hardware fault");
+    node.later(600);
+    node.xid(1, 31);
+    assert_eq!(told(&node), "");
+}
+
+#[test]
+fn a_checkpoint_must_be_older_than_an_uncontained_error_before_the_root() {
+    let node = Node::new(Board::L40s);
+    start(&node, 1, "0,1");
+    node.xid(0, 95);
+    node.later(7200);
+    node.xid(1, 79);
+    let (at_the_steps_end, report) = (told(&node), node.run(&["job", "1"]).success());
+    assert_eq!(verdict(&node, 1), "hardware: xid 79 on GPU1");
+
+    let after =
+        |text: &str, opening, length| text.split_once(opening).unwrap().1[..length].to_owned();
+    let time = |opening| after(&report, opening, 19).parse::<DateTime>().unwrap();
+    let checkpoint = time("older than ");
+    assert_eq!(
+        time("Root:     ")
+            .duration_since(checkpoint)
+            .round(Unit::Minute)
+            .unwrap()
+            .as_mins(),
+        120
+    );
+    assert_eq!(
+        after(&at_the_steps_end, "older than ", 5),
+        checkpoint.strftime("%R").to_string()
+    );
 }

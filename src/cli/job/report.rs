@@ -23,6 +23,8 @@ pub struct Report {
     /// Of the latest run.
     cause: Cause,
     root: Option<Root>,
+    #[serde(skip)]
+    last_trusted: Option<Timestamp>,
     runs: Vec<RunReport>,
 }
 
@@ -49,6 +51,9 @@ pub struct RunReport {
     pub gpu_hours: Option<f64>,
     pub errors: Vec<String>,
     pub suspect_results: bool,
+    /// What a checkpoint must be older than.
+    #[serde(skip)]
+    pub last_trusted: Option<Timestamp>,
     pub doubt: Option<String>,
     pub rejection: Option<String>,
     pub bad_nodes: Vec<String>,
@@ -71,6 +76,7 @@ impl Report {
             source,
             cause: latest.map_or(Cause::Unknown, |run| run.cause),
             root: latest.and_then(|run| run.root.clone()),
+            last_trusted: latest.and_then(|run| run.last_trusted),
             runs,
         }
     }
@@ -106,7 +112,7 @@ impl Report {
         let job = &self.job;
         match (self.cause, self.source) {
             (Cause::Hardware, _) => {
-                let time = self.root.as_ref()?.time;
+                let time = self.last_trusted;
                 let before = time.map_or("the fault".into(), |time| local_time(time).to_string());
                 Some(format!("resubmit from a checkpoint older than {before}"))
             }

@@ -8,25 +8,32 @@ use crate::act::LocalNode;
 use crate::attribution;
 use crate::attribution::comment::{self, Entry, Fault};
 use crate::cli::history;
-use crate::model::{Allocation, Cause, Record, Run, printable};
+use crate::model::{Allocation, Cause, Doubt, Record, Run, printable};
 use crate::slurm::SlurmError;
 use crate::slurm::accounting::AccountedRun;
 
 /// Oldest first. Empty for a user who may not read the node's history.
 pub fn on_this_node(node: &LocalNode, job: &str) -> Vec<RunReport> {
-    let ended = history::read(node, true)
-        .unwrap_or_default()
-        .into_iter()
-        .filter_map(|entry| match entry.record {
-            Record::RunEnded { run, .. } => Some(run),
-            _ => None,
-        });
+    let history = history::read(node, true).unwrap_or_default();
+    let has_records = !history.is_empty() || !node.state().runs.is_empty();
+    let number = (has_records && job.contains(['_', '+'])).then(|| number_of(node, job));
+    let job = number.flatten().unwrap_or_else(|| job.to_owned());
+    let ended = history.into_iter().filter_map(|entry| match entry.record {
+        Record::RunEnded { run, .. } => Some(run),
+        _ => None,
+    });
     let state = node.state();
     let mut runs: Vec<Run> = Vec::new();
     for run in ended
         .chain(state.runs.iter().cloned())
         .filter(|run| run.job.to_string() == job)
     {
+        if runs
+            .last()
+            .is_some_and(|earlier| is_a_late_epilog(&run, earlier))
+        {
+            continue;
+        }
         // A later record of a run amends the earlier one.
         runs.retain(|earlier| earlier.began != run.began);
         runs.push(run);
@@ -35,6 +42,23 @@ pub fn on_this_node(node: &LocalNode, job: &str) -> Vec<RunReport> {
     runs.iter()
         .map(|run| from_node(run, &node.name, state.gpus.len()))
         .collect()
+}
+
+/// Hooks know an array task or a component only by a number of its own.
+fn number_of(node: &LocalNode, name: &str) -> Option<String> {
+    if let Ok(Some(queued)) = node.slurm.queued_job(name) {
+        return Some(queued.number);
+    }
+    let runs = node.slurm.accounted_runs(name, "AdminComment").ok()?;
+    Some(runs.into_iter().rfind(|run| run.name == name)?.number)
+}
+
+/// Slurm may repeat an epilog, or run it once a crashed node is back, by when the job may have been requeued.
+fn is_a_late_epilog(run: &Run, earlier: &Run) -> bool {
+    let requeues = u32::from(earlier.doubt == Some(Doubt::NodeWentDown));
+    run.doubt == Some(Doubt::NoStart)
+        && earlier.doubt != Some(Doubt::NoStart)
+        && run.restarts.saturating_sub(earlier.restarts) <= requeues
 }
 
 fn from_node(run: &Run, node: &str, gpus_on_node: usize) -> RunReport {
@@ -72,6 +96,7 @@ fn from_node(run: &Run, node: &str, gpus_on_node: usize) -> RunReport {
             .map(|sighting| sighting.description.clone())
             .collect(),
         suspect_results: attribution::has_suspect_results(run),
+        last_trusted: run.root().map(|root| attribution::last_trusted(run, root)),
         doubt: run.doubt.map(|doubt| doubt.to_string()),
         rejection: run
             .rejection
@@ -158,6 +183,7 @@ fn from_accounting(run: &AccountedRun) -> RunReport {
             .map(|fault| format!("{}: {}", fault.node, fault.description))
             .collect_vec(),
         suspect_results: faults.iter().any(|fault| fault.suspect_results),
+        last_trusted: first.and_then(|fault| fault.at),
         doubt: None,
         rejection,
         bad_nodes,
