@@ -36,13 +36,6 @@ pub unsafe trait Plain: Sized {
     }
 }
 
-/// The bindings lack this structure and its call.
-#[repr(C)]
-struct UnrepairableMemory {
-    version: c_uint,
-    flag: c_uint,
-}
-
 macro_rules! plain {
     ($($kind:ty),*) => {
         // SAFETY: each of these is an integer, a pointer, or a C structure of integers.
@@ -50,7 +43,7 @@ macro_rules! plain {
     };
 }
 plain! {
-    u32, u64, nvmlDevice_t, UnrepairableMemory, sys::nvmlPciInfo_t, sys::nvmlMemory_t, sys::nvmlFieldValue_t,
+    u32, u64, nvmlDevice_t, sys::nvmlPciInfo_t, sys::nvmlMemory_t, sys::nvmlFieldValue_t,
     sys::nvmlRowRemapperHistogramValues_t, sys::nvmlEccSramErrorStatus_t, sys::nvmlRepairStatus_t,
     sys::nvmlGpuFabricInfo_t, sys::nvmlGpuFabricInfoV_t, sys::nvmlPlatformInfo_t
 }
@@ -232,18 +225,15 @@ impl<'a> Device<'a> {
     }
 
     pub fn memory_is_unrepairable(&self) -> Answer<bool> {
-        type Query = unsafe extern "C" fn(nvmlDevice_t, *mut UnrepairableMemory) -> nvmlReturn_t;
+        // The bindings lack this call. Its structure is the flag alone: the version is in the name.
+        type Query = unsafe extern "C" fn(nvmlDevice_t, *mut c_uint) -> nvmlReturn_t;
         // SAFETY: this is the function's signature in nvml.h, and the library outlives the call.
         let symbol = unsafe {
             self.lib()
                 .__library
                 .get::<Query>(b"nvmlDeviceGetUnrepairableMemoryFlag_v1\0")
         };
-        let request = UnrepairableMemory {
-            version: UnrepairableMemory::version(1),
-            flag: 0,
-        };
-        Ok(self.fill(&symbol.map(|symbol| *symbol), request)?.flag != 0)
+        Ok(self.get(&symbol.map(|symbol| *symbol))? != 0)
     }
 
     pub fn nvlink_peer_status(&self, peer: Handle) -> Answer<u32> {

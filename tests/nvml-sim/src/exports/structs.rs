@@ -134,7 +134,6 @@ extern "C" fn nvmlDeviceGetRepairStatus(gpu: Handle, out: Out<sys::nvmlRepairSta
 /// Newer than nvml-wrapper-sys.
 #[repr(C)]
 struct UnrepairableMemory {
-    version: u32,
     flag: u32,
 }
 
@@ -145,7 +144,6 @@ extern "C" fn nvmlDeviceGetUnrepairableMemoryFlag_v1(
 ) -> Code {
     status(|| {
         let out = required(out)?;
-        check_version::<UnrepairableMemory>(out.version, 1)?;
         out.flag = number(Call::UnrepairableMemoryFlag, gpu, 0)? as u32;
         Ok(())
     })
