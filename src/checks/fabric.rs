@@ -1,6 +1,7 @@
 //! `fabric`: each GPU has joined its NVSwitch fabric, healthy, and all have joined the same one.
 
 use itertools::Itertools;
+use serde::Serialize;
 
 use super::wiring::may_have_mig;
 use super::{Complaint, Judgement, Node, Outcome, Rule, Ruling};
@@ -14,8 +15,38 @@ pub const RULES: &[Rule] = &[
     (Signal::FabricDomain, domain),
 ];
 
+const SUMMARY_HEALTHY: u8 = 1;
 const SUMMARY_UNHEALTHY: u8 = 2;
 const SUMMARY_LIMITED: u8 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Health {
+    Healthy,
+    Limited,
+    /// The health mask has a complaint that the driver's summary lacks.
+    Degraded,
+    Unhealthy,
+}
+
+impl Health {
+    /// The driver's summary decides. Drivers before 580 have only the mask, in which zero says nothing.
+    pub fn of(fabric: &Fabric) -> Option<Self> {
+        let mask = fabric.health_mask.unwrap_or_default();
+        let complaints = health_complaints(mask);
+        let is_grave = complaints.iter().any(|(_, is_grave)| *is_grave);
+        match fabric.health_summary.unwrap_or_default() {
+            SUMMARY_UNHEALTHY => Some(Self::Unhealthy),
+            SUMMARY_LIMITED => Some(Self::Limited),
+            summary if summary != SUMMARY_HEALTHY && is_grave => Some(Self::Unhealthy),
+            _ if !complaints.is_empty() => Some(Self::Degraded),
+            SUMMARY_HEALTHY => Some(Self::Healthy),
+            0 if mask != 0 => Some(Self::Healthy),
+            _ => None,
+        }
+    }
+}
 
 pub fn is_attached(gpu: &Gpu) -> bool {
     gpu.fabric
@@ -52,7 +83,10 @@ fn attachment<'a>(gpu: &'a Gpu, node: &Node) -> Result<&'a Fabric, String> {
     if may_have_mig(gpu) || node.hardware.host.nvlink_disabled {
         return Err("a GPU with MIG on or NVLink off does not join the fabric".into());
     }
-    if node.gpus().len() == 1 && is_joining(gpu) {
+    // Where a Fabric Manager has answered with an error, there is a fabric to join.
+    let was_refused =
+        fabric.state == FabricState::COMPLETE && !NvmlCode(fabric.status).means_unsupported();
+    if node.gpus().len() == 1 && is_joining(gpu) && !was_refused {
         return Err("a lone GPU may have been passed through without its fabric".into());
     }
     Ok(fabric)
@@ -85,17 +119,14 @@ fn health(gpu: &Gpu, node: &Node) -> Ruling {
         detail if detail.is_empty() => Complaint::new(summary),
         detail => Complaint::new(summary).detail(detail),
     };
-    // The driver's own summary decides. Drivers before 580 have only the mask.
-    let is_unhealthy = match fabric.health_summary {
-        Some(1..=SUMMARY_LIMITED) => fabric.health_summary == Some(SUMMARY_UNHEALTHY),
-        _ => complaints.iter().any(|(_, is_grave)| *is_grave),
-    };
-    match fabric.health_summary {
-        _ if is_unhealthy => complaint("is unhealthy").drain(node.live_fault(Remedy::Reset)),
-        Some(SUMMARY_LIMITED) => complaint("has limited capacity").warn(),
-        _ if !complaints.is_empty() => complaint("is degraded").warn(),
-        Some(other) if other > SUMMARY_LIMITED => Err(format!("unknown fabric health {other}")),
-        _ => Ok(Outcome::Good),
+    match (Health::of(fabric), fabric.health_summary) {
+        (Some(Health::Unhealthy), _) => {
+            complaint("is unhealthy").drain(node.live_fault(Remedy::Reset))
+        }
+        (Some(Health::Limited), _) => complaint("has limited capacity").warn(),
+        (Some(Health::Degraded), _) => complaint("is degraded").warn(),
+        (None, Some(other @ 1..)) => Err(format!("unknown fabric health {other}")),
+        (Some(Health::Healthy) | None, _) => Ok(Outcome::Good),
     }
 }
 

@@ -1,6 +1,7 @@
 //! `gpus`: the driver works, and every GPU is there and answers.
 
 use super::boards::FULL_BOARD;
+use super::wiring::has_switch_links;
 use super::{Complaint, Judgement, Node, Outcome, Rule, Ruling};
 use crate::model::{
     BusOwner, Condition, Drain, Gpu, GpuId, Host, NvmlCode, Policy, ProbeEnd, Reading, Remedy,
@@ -170,7 +171,9 @@ fn whole_board(node: &Node) -> Ruling {
     let fitted = fitted.count();
     // A board is divided between virtual machines by halves.
     let is_short = FULL_BOARD / 2 < fitted && fitted < FULL_BOARD;
-    if host.nvswitches == 0 || !is_short || node.policy.expect.gpus.is_some() {
+    // From Blackwell on, the switches are not on the PCI bus.
+    let has_switches = host.nvswitches > 0 || node.gpus().iter().any(has_switch_links);
+    if !has_switches || !is_short || node.policy.expect.gpus.is_some() {
         return Ok(Outcome::Good);
     }
     Complaint::new(format!("only {fitted} GPUs on a board for {FULL_BOARD}"))

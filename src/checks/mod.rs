@@ -22,7 +22,7 @@ use crate::model::{
 };
 use crate::xid::Incident;
 
-pub use fabric::{depends_on_fabric_manager, health_complaints};
+pub use fabric::{Health, depends_on_fabric_manager, health_complaints};
 pub use gpus::expected_gpus;
 pub use identify::identify;
 use judgement::{Complaint, Outcome, Ruling};

@@ -49,8 +49,9 @@ fn links(gpu: &Gpu, node: &Node) -> Ruling {
         // On a bridge card, some of those that are down were never wired.
         _ => format!("{} down", counted(dead.len().min(expected - up), "link")),
     };
+    let place = locate(gpu, &dead, node);
     Complaint::new(summary)
-        .detail(describe(gpu, &dead, expected, node))
+        .detail(format!("{up} of {expected} links up; {place}"))
         .drain(Drain {
             certainty,
             ..link_remedy(node)
@@ -96,12 +97,12 @@ fn link_remedy(node: &Node) -> Drain {
     }
 }
 
-/// "16 of 18 links up; link 4, 5 to switch 0000:c1:00; 61 C".
-fn describe(gpu: &Gpu, dead: &[LinkIndex], expected: usize, node: &Node) -> String {
-    let mut parts = vec![format!("{} of {expected} links up", links_up(gpu))];
-    let ends = dead.iter().map(|link| far_end(gpu, *link, node));
+/// "link 4, 5 to switch 0000:c1:00; 61 C".
+pub fn locate(gpu: &Gpu, suspects: &[LinkIndex], node: &Node) -> String {
+    let mut parts = Vec::new();
+    let ends = suspects.iter().map(|link| far_end(gpu, *link, node));
     for end in ends.unique_by(FarEnd::to_string) {
-        let links = dead
+        let links = suspects
             .iter()
             .filter(|link| far_end(gpu, **link, node) == end)
             .join(", ");

@@ -1,5 +1,6 @@
 //! `nvlink-errors`: links that are up but failing. Healthy links carry old counts, so only growth counts.
 
+use super::nvlink::locate;
 use super::wiring::is_linked;
 use super::{Complaint, Node, Outcome, Rule, Ruling};
 use crate::model::{ByLink, Drain, Gpu, LinkCounter, LinkIndex, Remedy, Signal};
@@ -37,8 +38,9 @@ fn growth(gpu: &Gpu, node: &Node) -> Ruling {
         else {
             continue;
         };
+        let place = locate(gpu, &[link], node);
         let complaint = Complaint::new(format!("link {link} {what}"))
-            .detail(format!("{added} since the last look"));
+            .detail(format!("{added} since the last look; {place}"));
         return match counter {
             LinkCounter::FailedRecoveries => {
                 complaint.drain(Drain::event(Remedy::Reset).killing_jobs())
@@ -107,8 +109,9 @@ fn bit_error_rate(gpu: &Gpu, node: &Node) -> Ruling {
             false => Err("some bit error rates could not be read".into()),
         };
     };
+    let place = locate(gpu, &[*link], node);
     let complaint = Complaint::new(format!("link {link} is noisy"))
-        .detail(format!("bit error rate {rate:.0e}"));
+        .detail(format!("bit error rate {rate:.0e}; {place}"));
     if rate >= INTOLERABLE_RATE {
         complaint.drain(Drain::live(Remedy::Reset).inferred())
     } else {

@@ -1,17 +1,39 @@
-//! `thermal`: the hardware is slowing itself down. Idling and power caps are normal, and left out.
+//! `thermal`: a GPU is hotter than it has ever been, or the hardware is slowing itself down.
 
 use itertools::Itertools;
 
 use super::{Complaint, Node, Outcome, Rule, Ruling};
 use crate::model::{Gpu, Signal};
 
-pub const RULES: &[Rule] = &[(Signal::Throttling, throttling)];
+pub const RULES: &[Rule] = &[
+    (Signal::Temperature, temperature),
+    (Signal::Throttling, throttling),
+];
 
+/// Most looks find the GPU idle, so a record below this shows only that one has met it under load.
+const HOT_CELSIUS: u32 = 85;
+const NOTABLE_RISE: u32 = 5;
+
+/// Idling and power caps are normal, and left out.
 const HARDWARE_REASONS: [(u64, &str); 3] = [
     (0x40, "overheating"),
     (0x80, "the power brake"),
     (0x8, "a hardware slowdown"),
 ];
+
+fn temperature(gpu: &Gpu, node: &Node) -> Ruling {
+    let celsius = *gpu.condition.celsius.or_why_not()?;
+    match node.known(gpu).and_then(|known| known.hottest_celsius) {
+        Some(before)
+            if celsius >= HOT_CELSIUS && celsius.saturating_sub(before) >= NOTABLE_RISE =>
+        {
+            Complaint::new("is hotter than ever before")
+                .detail(format!("{celsius} C, up from {before} C"))
+                .warn()
+        }
+        _ => Ok(Outcome::Good),
+    }
+}
 
 fn throttling(gpu: &Gpu, _: &Node) -> Ruling {
     let reasons = gpu.condition.clock_reasons.or_why_not()?;

@@ -73,11 +73,10 @@ fn should_have_links(gpu: &Gpu, node: &Node) -> bool {
     expected_links(gpu, node).is_some_and(|(count, _)| count > 0)
 }
 
-fn has_switch_links(gpu: &Gpu) -> bool {
-    gpu.nvlink
-        .links_to_switches
-        .value()
-        .is_some_and(|count| *count > 0)
+pub fn has_switch_links(gpu: &Gpu) -> bool {
+    let mut ends = gpu.nvlink.far_ends.values();
+    gpu.nvlink.links_to_switches.value() > Some(&0)
+        || ends.any(|end| matches!(end, FarEnd::Switch(_)))
 }
 
 /// MIG takes all of a GPU's links down, so with none up and the mode unreadable it may be on.

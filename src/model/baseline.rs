@@ -19,6 +19,7 @@ pub struct KnownGpu {
     pub reports_pending_remaps: bool,
     /// Every link seen working, with its far end once a survey has asked.
     pub links: ByLink<Option<FarEnd>>,
+    pub hottest_celsius: Option<u32>,
     pub best_pcie_width: Option<u32>,
     pub best_pcie_generation: Option<u32>,
     /// Forgotten at each boot, when the driver's counters restart.

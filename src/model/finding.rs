@@ -63,6 +63,7 @@ pub enum Signal {
     RecoveryAction,
     KernelLog,
     LogCoverage,
+    Temperature,
     Throttling,
     PcieLink,
     PcieReplays,
@@ -85,7 +86,7 @@ impl Signal {
             | Self::CorrectedErrors => Check::Ecc,
             Self::RecoveryAction => Check::Recovery,
             Self::KernelLog | Self::LogCoverage => Check::Xid,
-            Self::Throttling => Check::Thermal,
+            Self::Temperature | Self::Throttling => Check::Thermal,
             Self::PcieLink | Self::PcieReplays => Check::Pcie,
         }
     }

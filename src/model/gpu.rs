@@ -126,7 +126,7 @@ pub type ByLink<T> = BTreeMap<LinkIndex, T>;
 pub struct Nvlink {
     /// Only the positions that this GPU has.
     pub states: ByLink<LinkState>,
-    /// Read by a survey, and for links that are down.
+    /// Read by a survey only.
     pub far_ends: ByLink<FarEnd>,
     pub links_to_switches: Reading<u64>,
     pub counters: BTreeMap<LinkCounter, ByLink<u64>>,

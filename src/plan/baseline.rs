@@ -60,6 +60,9 @@ fn learn(known: &mut KnownGpu, gpu: &Gpu, now: &Moment) {
 
     known.board = gpu.board.clone();
     known.reports_pending_remaps = gpu.memory.reports_pending_remaps();
+    known.hottest_celsius = known
+        .hottest_celsius
+        .max(gpu.condition.celsius.value().copied());
     known.best_pcie_width = known
         .best_pcie_width
         .max(gpu.condition.pcie_width.value().copied());

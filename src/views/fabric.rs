@@ -6,9 +6,9 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::survey::{NodeReport, Survey, why_silent};
-use crate::checks::health_complaints;
+use crate::checks::{Health, health_complaints};
 use crate::model::{
-    Check, Fabric, FabricState, Gpu, GpuId, NvmlCode, Platform, Reading, Snapshot, counted,
+    Check, FabricState, Gpu, GpuId, NvmlCode, Platform, Reading, Snapshot, counted,
 };
 
 #[derive(Debug, Serialize)]
@@ -39,17 +39,6 @@ pub enum JoinState {
     Failed,
     Unsupported,
     Unreadable,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Health {
-    Healthy,
-    Limited,
-    /// The health mask has a complaint that the driver's summary lacks.
-    Degraded,
-    Unhealthy,
 }
 
 /// A cluster's UUID and a clique.
@@ -101,7 +90,7 @@ impl Member {
             detail,
             cluster_uuid: joined.map(|fabric| fabric.cluster_uuid.clone()),
             clique: joined.map(|fabric| fabric.clique),
-            health: joined.and_then(|fabric| health(fabric, &complaints)),
+            health: joined.and_then(Health::of),
             health_complaints: complaints.iter().map(|(text, _)| *text).collect(),
             ib_guid: platform.map(|platform| platform.ib_guid.clone()),
             chassis_serial: in_rack.map(|platform| platform.chassis_serial.clone()),
@@ -139,21 +128,6 @@ fn join_state(gpu: &Gpu) -> (JoinState, Option<String>) {
             JoinState::Unreadable,
             Some(format!("unknown state {other}")),
         ),
-    }
-}
-
-/// The driver's summary where it gives one, else the mask. A mask of zero says nothing.
-fn health(fabric: &Fabric, complaints: &[(&str, bool)]) -> Option<Health> {
-    let has_mask = fabric.health_mask.is_some_and(|mask| mask != 0);
-    let is_grave = complaints.iter().any(|(_, is_grave)| *is_grave);
-    match fabric.health_summary.unwrap_or_default() {
-        2 => Some(Health::Unhealthy),
-        3 => Some(Health::Limited),
-        summary if summary != 1 && is_grave => Some(Health::Unhealthy),
-        _ if !complaints.is_empty() => Some(Health::Degraded),
-        1 => Some(Health::Healthy),
-        0 if has_mask => Some(Health::Healthy),
-        _ => None,
     }
 }
 

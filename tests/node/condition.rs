@@ -33,6 +33,23 @@ fn only_a_hardware_slowdown_warns() {
 }
 
 #[test]
+fn a_temperature_is_compared_with_the_hottest_before() {
+    let node = familiar(Board::T4);
+    let warning = ["GPU0 thermal: warning"];
+    for (celsius, findings) in [
+        (80, &[][..]),
+        (85, &warning),
+        (89, &[]),
+        (40, &[]),
+        (93, &[]),
+    ] {
+        node.edit(|scenario| scenario.gpus[0].temperature = celsius);
+        assert_finds(&node, findings);
+        node.healthcheck().success();
+    }
+}
+
+#[test]
 fn a_pcie_link_is_compared_with_its_own_past() {
     type Change = fn(&mut Pcie);
     let warning = ["GPU0 pcie: warning"];

@@ -1,7 +1,7 @@
 //! The `fabric` check.
 
 use rig::sim::Fabric;
-use rig::{Board, Call, Node};
+use rig::{Board, Call, Node, code};
 
 use crate::support::{
     assert_contains, assert_finds, assert_healthy, is_unchecked, variant, with_gpu,
@@ -72,4 +72,18 @@ fn a_dead_fabric_manager_on_an_a100_board_only_warns() {
     assert_finds(&node, &["node fabric: warning"]);
     node.boot_ago(70);
     assert_healthy(&node);
+}
+
+#[test]
+fn a_lone_gpu_that_its_fabric_refused_is_not_excused() {
+    let with_status = |status| variant(Board::H100, 1, |gpu| gpu.fabric().status = status);
+    assert_finds(&with_status(23), &["GPU0 fabric: reset"]);
+    assert_healthy(&with_status(code::NOT_SUPPORTED));
+}
+
+#[test]
+fn a_driver_that_rejects_the_versioned_call_is_asked_with_the_first() {
+    let node = with_gpu(Board::H100, 2, |gpu| gpu.fabric().state = NOT_STARTED);
+    node.inject(Call::GpuFabricInfoV.fails(code::INVALID_ARGUMENT));
+    assert_finds(&node, &["GPU2 fabric: wait"]);
 }

@@ -54,11 +54,13 @@ fn a_gpu_on_the_bus_that_the_driver_lacks_needs_no_memory() {
 
 #[test]
 fn a_switch_board_that_is_first_seen_with_a_gpu_short_warns() {
-    let node = Node::new(Board::H100);
-    node.unplug(7);
-    assert_finds(&node, &["node gpus: warning"]);
-    node.configure("expect.gpus = 7");
-    assert_healthy(&node);
+    for board in [Board::H100, Board::B200] {
+        let node = Node::new(board);
+        node.unplug(7);
+        assert_finds(&node, &["node gpus: warning"]);
+        node.configure("expect.gpus = 7");
+        assert_healthy(&node);
+    }
     assert_healthy(&variant(Board::H100, 4, |_| {}));
 }
 

@@ -1,7 +1,7 @@
 //! The `nvlink` and `nvlink-errors` checks.
 
-use rig::sim::LinkErrors;
-use rig::{Board, Call, LinkState, Node};
+use rig::sim::{LinkErrors, PciAddress, Peer};
+use rig::{Board, Call, LinkState, Node, code};
 
 use crate::support::{
     all_links_down, assert_contains, assert_finds, assert_finds_on_all, assert_healthy,
@@ -106,10 +106,16 @@ fn a_virtual_machine_with_a_part_of_a_board_passes_but_a_whole_dead_board_does_n
 fn a_sleeping_link_is_healthy_and_one_without_traffic_is_not() {
     let with_link = |state| with_gpu(Board::B200, 4, |gpu| gpu.links[9].state = state);
     assert_healthy(&with_link(LinkState::Asleep));
-    assert_finds(
-        &with_link(LinkState::TrafficDisabled),
-        &["GPU4 nvlink: reset"],
+    let node = with_link(LinkState::TrafficDisabled);
+    assert_finds(&node, &["GPU4 nvlink: reset"]);
+    // The plain call may well say "enabled" of such a link.
+    node.edit(|scenario| scenario.gpus[4].links[9].state = LinkState::Up);
+    node.inject(
+        Call::Field(165)
+            .returns(LinkState::TrafficDisabled as u64)
+            .on_gpu(4),
     );
+    assert_finds(&node, &["GPU4 nvlink: reset"]);
 }
 
 #[test]
@@ -194,4 +200,41 @@ fn a_bit_error_rate_warns_above_one_limit_and_drains_from_the_next() {
         });
         assert_finds(&node, findings);
     }
+}
+
+#[test]
+fn links_that_are_up_are_not_asked_for_one_by_one() {
+    let node = Node::new(Board::H100);
+    node.inject(Call::NvLinkState.fails(code::GPU_IS_LOST));
+    assert!(!is_unchecked(&assert_healthy(&node), "links", "GPU0"));
+}
+
+#[test]
+fn a_chip_after_blackwell_is_asked_for_all_36_links_whatever_it_counts() {
+    let node = with_gpu(Board::ThirtySixLinks, 2, |gpu| {
+        gpu.links[30].state = LinkState::Down
+    });
+    node.inject(Call::Field(91).returns(18));
+    assert_finds(&node, &["GPU2 nvlink: reset"]);
+}
+
+#[test]
+fn far_ends_show_the_switches_where_the_driver_does_not_count_them() {
+    let node = with_gpu(Board::H200, 1, all_links_down);
+    node.inject(Call::Field(147).fails(code::NOT_SUPPORTED));
+    assert_finds(&node, &["GPU1 nvlink: reset"]);
+}
+
+#[test]
+fn a_noisy_link_is_located_too_and_a_blank_address_is_left_out() {
+    let node = with_gpu(Board::B200, 1, |gpu| {
+        gpu.links[3].peer = Some(Peer::Switch(PciAddress { domain: 0, bus: 0 }));
+        gpu.links[3].errors.bit_error_rate = Some((2, 12));
+        gpu.temperature = 61;
+    });
+    let answer = assert_finds(&node, &["GPU1 nvlink-errors: warning"]);
+    assert_contains(
+        answer.text("/findings/0/message"),
+        "link 3 to a switch; 61 C",
+    );
 }

@@ -35,26 +35,17 @@ pub fn nvlink(gpu: &Device, architecture: Option<Architecture>, depth: Depth) ->
     let [count, links_to_switches, c2c_count] =
         gpu.scalars([LINK_COUNT, LINKS_TO_SWITCHES, C2C_COUNT]);
     // The count may fall when a link dies, so it only picks between the two limits.
-    let positions = match count {
-        Ok(count) if count <= POSITIONS_THROUGH_BLACKWELL.into() => POSITIONS_THROUGH_BLACKWELL,
-        _ => MOST_POSITIONS,
+    let has_few = count.is_ok_and(|count| count <= POSITIONS_THROUGH_BLACKWELL.into())
+        && architecture.is_some_and(|chip| chip <= Architecture::BLACKWELL);
+    let positions = match has_few {
+        true => POSITIONS_THROUGH_BLACKWELL,
+        false => MOST_POSITIONS,
     };
     let mut nvlink = Nvlink {
-        states: (0..positions)
-            .filter_map(|link| Some((link, state(gpu, link)?)))
-            .collect(),
+        states: states(gpu, positions),
         links_to_switches: links_to_switches.into(),
         ..Nvlink::default()
     };
-
-    // The plain call knows only up and down. The field also knows a link that is asleep.
-    for (link, state) in per_link(gpu, LINK_STATE, nvlink.down()) {
-        match state {
-            1 => nvlink.states.insert(link, LinkState::Up),
-            2 => nvlink.states.insert(link, LinkState::Asleep),
-            _ => None,
-        };
-    }
     if depth == Depth::Survey {
         nvlink.far_ends = nvlink
             .states
@@ -83,8 +74,26 @@ pub fn nvlink(gpu: &Device, architecture: Option<Architecture>, depth: Depth) ->
     nvlink
 }
 
+/// The field covers every link in one call, and knows more states than the plain call does.
+fn states(gpu: &Device, positions: LinkIndex) -> ByLink<LinkState> {
+    const ACTIVE: u64 = 1;
+    const ASLEEP: u64 = 2;
+    const CARRIES_NO_TRAFFIC: u64 = 3;
+    let fields = per_link(gpu, LINK_STATE, 0..positions);
+    let state = |link| match fields.get(&link).copied() {
+        Some(ACTIVE) => Some(LinkState::Up),
+        Some(ASLEEP) => Some(LinkState::Asleep),
+        Some(CARRIES_NO_TRAFFIC) => Some(LinkState::Down),
+        // Only the plain call is known to tell a link that is down from one that is not there.
+        _ => plain_state(gpu, link),
+    };
+    (0..positions)
+        .filter_map(|link| Some((link, state(link)?)))
+        .collect()
+}
+
 /// `None` for a position that this GPU lacks. GPUs differ in which of two codes they give for that.
-fn state(gpu: &Device, link: LinkIndex) -> Option<LinkState> {
+fn plain_state(gpu: &Device, link: LinkIndex) -> Option<LinkState> {
     match gpu.get_at(&gpu.lib().nvmlDeviceGetNvLinkState, link) {
         Ok(0) => Some(LinkState::Down),
         Ok(1) => Some(LinkState::Up),
@@ -134,10 +143,10 @@ pub fn speeds(gpu: &Device, nvlink: &Nvlink) -> ByLink<u64> {
 fn far_end(gpu: &Device, link: LinkIndex) -> FarEnd {
     let nvml = gpu.lib();
     let address = || {
-        pci_address(
-            &gpu.get_at(&nvml.nvmlDeviceGetNvLinkRemotePciInfo_v2, link)
-                .ok()?,
-        )
+        let info = gpu.get_at(&nvml.nvmlDeviceGetNvLinkRemotePciInfo_v2, link);
+        // For a device that is not on our bus, the address may be filled with ones or with zeros.
+        pci_address(&info.ok()?)
+            .filter(|pci| pci.device != u8::MAX && (pci.domain, pci.bus, pci.device) != (0, 0, 0))
     };
     match gpu.get_at(&nvml.nvmlDeviceGetNvLinkRemoteDeviceType, link) {
         Ok(0) => FarEnd::Gpu(address()),
@@ -171,21 +180,24 @@ pub fn peers<'a>(
 /// Asks for the newest structure first. Version numbers prove nothing, since NVIDIA backports.
 pub fn fabric(gpu: &Device) -> Reading<Fabric> {
     const VERSION_2: u32 = size_of::<sys::nvmlGpuFabricInfo_v2_t>() as u32 | 2 << 24;
-    let is_too_new = |answer: &Answer<Fabric>| {
+    let is_wrong_call = |answer: &Answer<Fabric>| {
         matches!(
             answer,
-            Err(NvmlCode::WRONG_STRUCT_VERSION | NvmlCode::FUNCTION_NOT_FOUND)
+            Err(NvmlCode::WRONG_STRUCT_VERSION
+                | NvmlCode::FUNCTION_NOT_FOUND
+                | NvmlCode::INVALID_ARGUMENT
+                | NvmlCode::DEPRECATED)
         )
     };
     let mut answer = versioned_fabric(gpu, sys::nvmlGpuFabricInfoV_t::version(3));
-    if is_too_new(&answer) {
+    if is_wrong_call(&answer) {
         // Version 2 is the first part of version 3.
         answer = versioned_fabric(gpu, VERSION_2).map(|fabric| Fabric {
             health_summary: None,
             ..fabric
         });
     }
-    if is_too_new(&answer) {
+    if is_wrong_call(&answer) {
         let first = gpu.get(&gpu.lib().nvmlDeviceGetGpuFabricInfo);
         answer =
             first.map(|info| membership(info.state, info.status, info.clusterUuid, info.cliqueId));
