@@ -3,7 +3,7 @@
 //! This library is the body of gpuvet's four programs and, as a shared object, its SPANK plugin.
 //! It is not a Rust API: what is exported serves the entry points in `src/bin`.
 
-// Each group imports only from those above it. See docs/architecture.md.
+// No module imports from a group below its own. See docs/architecture.md.
 
 mod config;
 mod model;
@@ -25,10 +25,11 @@ mod state;
 
 mod act;
 
-mod cli;
+mod spank;
+
 mod hooks;
 
-mod spank;
+mod cli;
 
 #[cfg(test)]
 mod testing;
