@@ -86,9 +86,8 @@ fn read(path: &Path) -> io::Result<Vec<HistoryEntry>> {
     Ok(entries)
 }
 
-/// Rebuilds the holds, and our claim to the drain, when the state itself is lost.
-pub fn salvage(dir: &Path) -> State {
-    let mut state = State::default();
+/// Brings the holds of an earlier `state` up to date, and our claim to the drain, when the latest is lost.
+pub fn salvage(dir: &Path, mut state: State) -> State {
     for entry in events(dir).unwrap_or_default() {
         match entry.record {
             Record::Held {

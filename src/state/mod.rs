@@ -97,7 +97,8 @@ impl Store {
                     self.note(Trouble::TooNew(dir.clone(), version));
                 }
                 Found::Damaged => {
-                    adopt(Saved::first(history::salvage(dir)));
+                    let earlier = file::read_spare(dir).unwrap_or_default();
+                    adopt(Saved::first(history::salvage(dir, earlier)));
                     self.note(Trouble::Damaged(dir.clone()));
                 }
                 Found::Unreadable(error) => {

@@ -1,7 +1,6 @@
 //! A state directory that is full, read-only, damaged, or written by a newer release.
 
 use std::fs;
-use std::path::PathBuf;
 
 use rig::{Hook, Job, Node, Outcome, run};
 use serde_json::Value;
@@ -18,14 +17,6 @@ fn prolog_after(mount: &str, node: &Node, job: u32) -> Outcome {
     let unshare = ["unshare", "--map-root-user", "--mount", "sh", "-c", &script];
     let mut prolog = under(&unshare, &node.hook(Hook::Prolog, &Job::new(job)));
     run(prolog.env("STATE", node.state_dir()))
-}
-
-fn state_files(node: &Node) -> Vec<PathBuf> {
-    let entries = fs::read_dir(node.state_dir()).unwrap();
-    let paths = entries.map(|entry| entry.unwrap().path());
-    paths
-        .filter(|path| path.extension().is_some_and(|kind| kind == "json"))
-        .collect()
 }
 
 fn held_node() -> Node {
@@ -78,8 +69,8 @@ fn damaged_state_keeps_its_holds_and_raises_no_others() {
     let damages: [&[u8]; 4] = [b"", br#"{"version":1,"gener"#, &[0; 4096], b"[1, 2]"];
     for damage in damages {
         for (node, expected) in [(used_node(), 0), (held_node(), 1)] {
-            for file in state_files(&node) {
-                fs::write(file, damage).unwrap();
+            for name in ["state.json", "state.json.spare"] {
+                fs::write(node.state_dir().join(name), damage).unwrap();
             }
             let first = node.prolog(&Job::new(2));
             assert_eq!(first.code, expected, "{first}");
@@ -93,19 +84,22 @@ fn damaged_state_keeps_its_holds_and_raises_no_others() {
 }
 
 #[test]
+fn a_gpu_that_vanishes_in_a_power_cut_drains_although_the_state_is_torn() {
+    let node = used_node();
+    fs::write(node.state_dir().join("state.json"), [0; 4096]).unwrap();
+    node.unplug(7);
+    node.boot();
+    assert_turns_jobs_away(&node, "missing");
+}
+
+#[test]
 fn newer_state_is_honoured_and_never_overwritten() {
     for (node, expected) in [(used_node(), 0), (held_node(), 1)] {
-        let from_the_future = |file: PathBuf| {
-            let mut saved: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
-            saved["version"] = 99.into();
-            saved["state"]["novelty"] = true.into();
-            fs::write(&file, saved.to_string()).unwrap();
-            (file, saved.to_string())
-        };
-        let written: Vec<_> = state_files(&node)
-            .into_iter()
-            .map(from_the_future)
-            .collect();
+        let file = node.state_dir().join("state.json");
+        let mut saved: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        saved["version"] = 99.into();
+        saved["state"]["novelty"] = true.into();
+        fs::write(&file, saved.to_string()).unwrap();
 
         let prolog = node.prolog(&Job::new(2));
         assert_eq!(prolog.code, expected, "{prolog}");
@@ -115,9 +109,7 @@ fn newer_state_is_honoured_and_never_overwritten() {
         assert_turns_jobs_away(&node, "Xid 79 GPU0");
         node.wrap_log(0);
         assert_turns_jobs_away(&node, "Xid 79 GPU0");
-        for (file, text) in written {
-            assert_eq!(fs::read_to_string(file).unwrap(), text);
-        }
+        assert_eq!(fs::read_to_string(file).unwrap(), saved.to_string());
     }
 }
 
