@@ -4,6 +4,7 @@ mod cluster;
 mod generated;
 mod install;
 mod node;
+mod rollout;
 mod slurm;
 
 use rig::{Answer, Board, Node};
