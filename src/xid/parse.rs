@@ -9,8 +9,9 @@ use crate::model::{EventKind, EventName, Message, PciAddress};
 const LONGEST_PROCESS_NAME: usize = 15;
 
 pub fn parse_message(text: &str) -> Option<Message> {
-    match text.strip_prefix("NVRM: ") {
-        Some(body) => xid(body).or_else(|| unnumbered(body)),
+    // The first open drivers leave out the colon before a function's name.
+    match text.strip_prefix("NVRM: ").or(text.strip_prefix("NVRM ")) {
+        Some(body) => xid(body).or_else(|| unnumbered(without_gpu_number(body))),
         None => sxid(text),
     }
 }
@@ -134,10 +135,12 @@ fn addressed(body: &str) -> Option<(PciAddress, &str)> {
 
 fn addressed_kind(text: &str) -> Option<EventKind> {
     let opens = |opening| text.starts_with(opening);
+    // Drivers break this sentence in different places.
     let about_a_failed_probe = text
         .trim_start_matches("\\x0a")
         .trim_start()
-        .starts_with("NVRM: (PCI ID: ");
+        .trim_start_matches("NVRM: ")
+        .starts_with("(PCI ID: ");
     if opens("GPU has fallen off the bus") || opens("has fallen off the bus") {
         Some(EventKind::FallenOffBus)
     } else if about_a_failed_probe {
@@ -162,6 +165,15 @@ fn unaddressed_kind(text: &str) -> Option<EventKind> {
         let is_a_failed_check = opens("Assertion failed") || opens("Check failed");
         (is_a_failed_check && text.contains("NV_ERR_RESET_REQUIRED"))
             .then_some(EventKind::ResetRequired)
+    }
+}
+
+/// Newer drivers put their own number for the GPU first, as in `GPU0 `. It is not NVML's index.
+fn without_gpu_number(body: &str) -> &str {
+    let is_a_number = |digits: &str| digits.parse::<u32>().is_ok();
+    match body.split_once(' ') {
+        Some((first, rest)) if first.strip_prefix("GPU").is_some_and(is_a_number) => rest,
+        _ => body,
     }
 }
 
@@ -248,6 +260,16 @@ mod tests {
                 (kind, has_address),
                 "{body}"
             );
+        }
+    }
+
+    #[test]
+    fn every_driver_generations_function_prefix_is_read() {
+        let text = "uvm encountered global fatal error 0x60, requiring os reboot";
+        for prefix in ["NVRM report: ", "NVRM: report: ", "NVRM: GPU12 report: "] {
+            let message = parse_message(&format!("{prefix}{text}")).expect(prefix);
+            assert_eq!(message.name.kind, EventKind::UvmFatal);
+            assert_eq!((message.pci, &*message.text), (None, text));
         }
     }
 
