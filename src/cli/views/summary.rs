@@ -9,7 +9,7 @@ use super::layout::{self, NOT_READ, Table, or};
 use super::paragraphs::Paragraphs;
 use crate::cli::output::STRONG;
 use crate::model::{counted, printable};
-use crate::views::ticket::{Fault, Part, Status, Ticket};
+use crate::views::ticket::{Criterion, Fault, Part, Status, Ticket};
 
 /// The verdict, and each GPU that has had a fault.
 pub struct Findings<'a>(pub &'a Ticket);
@@ -48,7 +48,7 @@ impl fmt::Display for Findings<'_> {
 
 fn verdict(ticket: &Ticket) -> String {
     let qualifying = ticket.gpus.iter().filter_map(|part| {
-        let names = part.criteria_met().map(|met| met.name).join(" and ");
+        let names = part.criteria_met().map(with_standing).join(" and ");
         (!names.is_empty()).then(|| format!("{}: {names}", part.gpu.with_address()))
     });
     let qualifying = qualifying.format("; ").to_string();
@@ -64,6 +64,17 @@ fn verdict(ticket: &Ticket) -> String {
     }
 }
 
+fn with_standing(criterion: &Criterion) -> String {
+    if criterion.in_policy {
+        criterion.name.to_string()
+    } else {
+        format!(
+            "{}, which is not in NVIDIA's published policy",
+            criterion.name
+        )
+    }
+}
+
 fn write_part(page: &mut Paragraphs, part: &Part) -> fmt::Result {
     let uuid = part.gpu.uuid.as_ref().map(|uuid| &uuid.0);
     page.text("Serial", &or(part.serial.as_ref(), NOT_READ))?;
@@ -75,7 +86,8 @@ fn write_part(page: &mut Paragraphs, part: &Part) -> fmt::Result {
         page.text("", "(as the GPU gave them while it still answered)")?;
     }
     let criteria = part.criteria.iter();
-    let criteria = criteria.map(|it| format!("{}: {} ({})", it.status, it.name, it.detail));
+    let criteria =
+        criteria.map(|it| format!("{}: {} ({})", it.status, with_standing(it), it.detail));
     page.list("Criteria", &criteria.collect_vec())?;
     page.list("Faults", &faults(&part.faults))
 }
@@ -97,6 +109,25 @@ fn faults(faults: &[Fault]) -> Vec<String> {
         .collect()
 }
 
+/// A healthy GPU's criteria are only in the JSON, so this covers those too.
+fn write_standing(f: &mut fmt::Formatter, ticket: &Ticket) -> fmt::Result {
+    let criteria = ticket.gpus.iter().flat_map(|part| &part.criteria);
+    for (in_policy, heading) in [(true, "In"), (false, "Not in")] {
+        let listed = criteria.clone().filter(|it| it.in_policy == in_policy);
+        let names = listed.map(|it| it.name.to_string()).unique().join(", ");
+        if !names.is_empty() {
+            writeln!(
+                f,
+                "{heading} NVIDIA's published replacement policy: {names}."
+            )?;
+        }
+    }
+    writeln!(
+        f,
+        "NVIDIA's Field Diagnostic tool has the last word on a replacement.\n"
+    )
+}
+
 impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let ticket = self.0;
@@ -107,10 +138,7 @@ impl fmt::Display for Summary<'_> {
             ticket.taken, ticket.gpuvet_version
         )?;
         writeln!(f, "{}", Findings(ticket))?;
-        writeln!(
-            f,
-            "NVIDIA's Field Diagnostic tool has the last word on a replacement.\n"
-        )?;
+        write_standing(f, ticket)?;
 
         let header = [
             "GPU",

@@ -1,4 +1,4 @@
-//! NVIDIA's criteria for replacing a GPU. Its Field Diagnostic tool has the last word on each.
+//! Criteria for replacing a GPU, NVIDIA's and others. Its Field Diagnostic tool has the last word on each.
 
 use serde::Serialize;
 
@@ -9,6 +9,8 @@ use crate::model::{
 #[derive(Debug, Serialize)]
 pub struct Criterion {
     pub name: Name,
+    /// Whether NVIDIA's published replacement policy lists it.
+    pub in_policy: bool,
     pub status: Status,
     /// The reading behind the status.
     pub detail: String,
@@ -82,6 +84,7 @@ pub fn judge(gpu: &Gpu, history: &[HistoryEntry]) -> Vec<Criterion> {
         };
         Criterion {
             name,
+            in_policy: matches!(name, Name::RowRemapFailure | Name::SramThreshold),
             status,
             detail,
         }
