@@ -24,7 +24,12 @@ pub fn short_name(name: EventName) -> String {
 
 /// A node's name as sources are matched by it. Syslog may add the domain, and Slurm may change the case.
 pub fn node_name(host: &str) -> String {
-    let is_an_address = host.parse::<std::net::IpAddr>().is_ok();
-    let short = host.split('.').next().filter(|_| !is_an_address);
-    short.unwrap_or(host).to_lowercase()
+    without_domain(host).to_lowercase()
+}
+
+fn without_domain(host: &str) -> &str {
+    match host.split_once('.') {
+        Some((short, _)) if host.parse::<std::net::IpAddr>().is_err() => short,
+        _ => host,
+    }
 }

@@ -76,6 +76,21 @@ fn each_kind_of_message_gets_its_class() {
             "reset",
         ),
         (
+            "NVRM: GPU0 nvCheck: Check failed: Reset required [NV_ERR_RESET_REQUIRED]".into(),
+            "reset-required",
+            "reset",
+        ),
+        (
+            "NVRM: rpcAlloc: GspRmAlloc failed: status=0x62 [NV_ERR_RESET_REQUIRED]".into(),
+            "reset-required",
+            "reset",
+        ),
+        (
+            "NVRM report: uvm encountered global fatal error 0x60, requiring os reboot".into(),
+            "uvm-fatal",
+            "reboot",
+        ),
+        (
             "NVRM: API mismatch: the client has 535.1, but#012NVRM: the module 530.1".into(),
             "api-mismatch",
             "watch",
@@ -106,6 +121,18 @@ fn a_sentence_over_three_lines_is_one_event() {
         let answer = scan(&[lines.join(line_end)]);
         let events = fields(answer.list("/events"), &["kind", "pci", "uptime_seconds"]);
         assert_eq!(events, json!([["fallen-off-bus", "0000:b3:00", 1843.25]]));
+    }
+}
+
+#[test]
+fn that_sentence_may_be_broken_elsewhere_or_not_at_all() {
+    for joint in [" ", "\nNVRM: ", r"\nNVRM: ", "#012NVRM: "] {
+        let start = "NVRM: The NVIDIA GPU 0000:b3:00.0 (PCI ID: 10de:1b06)";
+        let answer = scan(&[format!(
+            "{start}{joint}installed in this system has fallen off the bus"
+        )]);
+        let events = fields(answer.list("/events"), &["kind", "pci"]);
+        assert_eq!(events, json!([["fallen-off-bus", "0000:b3:00"]]), "{joint}");
     }
 }
 

@@ -45,6 +45,10 @@ fn dmesg_can_give_a_date() {
         "[Fri Mar 14 10:20:30 2025] {}",
         "[Fri Mar 14 10:20:30 2025 <    0.000012>] {}",
         "[Fr Mär 14 10:20:30 2025] {}",
+        "[Fr, 14. Mär 2025, 10:20:30] {}",
+        "[ven. 14 mars 10:20:30 2025] {}",
+        "[金  3月 14 10:20:30 2025] {}",
+        "[Fri Mar 14 10:20:30 UTC 2025] {}",
         "2025-03-14T11:20:30,000000+01:00 {}",
         "kern  :warn  : 2025-03-14T10:20:30,000000+00:00 {}",
     ] {
@@ -64,6 +68,15 @@ fn syslog_and_the_journal_give_a_date_and_a_host() {
         "Fri 2025-03-14 10:20:30 UTC n1 kernel: {}",
         "1741947630.000000 n1 kernel: {}",
         "Mar 14 2025 10:20:30 n1 kernel: {}",
+        "Fri Mar 14 10:20:30 2025 n1 kernel: {}",
+        "2025 Mar 14 10:20:30 n1 kernel: {}",
+        "14 Mar 2025 10:20:30 n1 kernel: {}",
+        "March 14, 2025 @ 10:20:30.000 n1 kernel: {}",
+        "Fri 2025-03-14 18:20:30 +08 n1 kernel: {}",
+        "2025-03-14T10:20:30Z n1 [kernel] {}",
+        "2025-03-14T10:20:30Z n1 kernel: kernel: {}",
+        "<4>1 2025-03-14T10:20:30Z n1 kernel - - - \u{feff}{}",
+        "n1: 2025-03-14T10:20:30Z localhost kernel: {}",
         "2025-03-14T10:20:30Z n1 user.warn kernel: {}",
         "n1: [Fri Mar 14 10:20:30 2025] {}",
         "n1: kern: warning: [2025-03-14T10:20:30.000000000Z]: {}",
@@ -72,6 +85,41 @@ fn syslog_and_the_journal_give_a_date_and_a_host() {
     ] {
         assert_eq!(read(line), json!([TIME, null, "n1"]), "{line}");
     }
+}
+
+#[test]
+fn a_weekday_is_not_taken_for_a_month() {
+    assert_eq!(
+        read("[mar oct 14 10:20:30 2025] {}")[0],
+        "2025-10-14T10:20:30Z"
+    );
+}
+
+#[test]
+fn dmesg_for_humans_dates_an_error_by_the_line_that_opened_its_minute() {
+    let answer = scan(&[
+        "[Mar14 10:20] eth0: link up".into(),
+        "[  +0.000100] eth1: link up".into(),
+        format!("[  +0.000012] {}", xid(1, 31)),
+        format!("[Mar14 11:00] {}", xid(1, 13)),
+        "[  +0.000100] eth1: link down".into(),
+        format!("[  +0.000012] {}", xid(1, 43)),
+        "[Mar14 12:20] eth0: link down".into(),
+        format!("[  +5.000012] {}", xid(1, 79)),
+    ]);
+    let events = answer.list("/events").iter();
+    let times: Vec<_> = events
+        .map(|event| &event["time"].as_str().unwrap()[11..16])
+        .collect();
+    assert_eq!(times, ["10:20", "11:00", "11:00", "12:20"]);
+}
+
+#[test]
+fn a_hosts_name_need_not_hold_a_word_of_its_own() {
+    for host in ["debug-01", "10-1-2-3"] {
+        assert_eq!(read(&format!("{TIME} {host} kernel: {{}}"))[2], host);
+    }
+    assert_eq!(read("n[1-4]: [  812.500000] {}")[2], "n[1-4]");
 }
 
 #[test]

@@ -51,12 +51,17 @@ fn every_form_of_a_table_gives_the_same_report() {
         format!("Jobs in March\n\n{}", TABLE.replace('\n', "\n\n")),
         TABLE.to_lowercase(),
         TABLE.repeat(2),
+        format!("\u{feff}{TABLE}").repeat(2),
+        format!("$ sacct -P -o User,JobID,State,Start,End,NodeList\n{TABLE}"),
+        format!("Jobs by user, state, start\n{TABLE}"),
+        TABLE.replace("7_1|", "---|---|---|---|---|---|---|---\n7_1|"),
+        TABLE.replace("|n1|", "|n1.example.org|"),
         TABLE.replace("train", r#"a|"b|c"#),
         each_row(|cells| cells.join("|") + "|").replace("train", "a|b"),
         TABLE.replace("train", "three\nshort\nlines"),
         dates_as("%s"),
-        dates_as("%d.%m.%Y %H:%M"),
-        dates_as("%m/%d/%Y %I:%M %p"),
+        dates_as("%d.%m.%Y %H:%M:%S"),
+        dates_as("%m/%d/%Y %I:%M:%S %p"),
     ] {
         desk.write("jobs", &table);
         assert_eq!(desk.ask(&command), expected, "{table}");
@@ -76,6 +81,21 @@ fn times_without_a_zone_are_local() {
 }
 
 #[test]
+fn the_jobs_tell_the_year_of_a_log_that_was_copied_long_afterwards() {
+    let desk = Desk::new();
+    desk.write(
+        "kern.log",
+        format!("Mar  4 10:00:00 n1 kernel: {}", xid(1, 79)),
+    );
+    let copied: jiff::Timestamp = "2027-01-01T00:00:00Z".parse().unwrap();
+    let file = std::fs::File::open(desk.path("kern.log")).unwrap();
+    file.set_modified(copied.try_into().unwrap()).unwrap();
+    desk.write("jobs", TABLE);
+    let report = desk.ask("report --logs kern.log --jobs jobs");
+    assert_eq!(report["jobs"]["failed"], 1, "{report}");
+}
+
+#[test]
 fn a_table_that_would_give_misleading_zeros_gets_a_note() {
     let desk = Desk::new();
     for (table, note) in [
@@ -88,6 +108,7 @@ fn a_table_that_would_give_misleading_zeros_gets_a_note() {
             "No job in the table ran in the period",
         ),
         (TABLE.replace("AllocTRES", "Other"), "No job has gres/gpu"),
+        (dates_as("%d.%m.%Y %H:%M"), "2 jobs with no seconds in End"),
     ] {
         desk.write("jobs", table);
         assert_mentions(

@@ -135,6 +135,40 @@ fn each_criterion_is_met_by_its_own_reading_and_no_other() {
 }
 
 #[test]
+fn the_summary_says_which_criteria_are_not_nvidias() {
+    let node = Node::new(Board::B200);
+    node.edit(|s| s.gpus[1].memory.unrepairable = Some(true));
+    let bundle = Bundle::of(&node);
+    for fact in [
+        "): unrepairable memory, which is not in NVIDIA's published policy",
+        "MET: unrepairable memory, which is not in NVIDIA's published policy",
+        "not met: row-remapping failure (",
+        "In NVIDIA's published replacement policy: row-remapping failure, SRAM error threshold.",
+        "Not in NVIDIA's published replacement policy: unrepairable memory.",
+    ] {
+        assert_shows(&bundle.0["summary.txt"], fact);
+    }
+    let criteria = &bundle.gpu(1)["criteria"];
+    let standing = [0, 1, 2].map(|place| &criteria[place]["in_policy"]);
+    assert_eq!(json!(standing), json!([true, true, false]));
+
+    assert_shows(
+        &Bundle::of(&Node::new(Board::V100)).0["summary.txt"],
+        "Not in NVIDIA's published replacement policy: retired pages.",
+    );
+}
+
+#[test]
+fn scan_finds_a_switchs_fault_in_the_bundles_log() {
+    let node = Node::new(Board::H100);
+    node.log("nvidia-nvswitch2: SXid (PCI:0000:c6:00.0): 20034, Fatal, Link 41 LTSSM Fault Up");
+    let copy = node.dir().join("kernel.log");
+    write_file(&copy, &Bundle::of(&node).0["kernel.log"]);
+    let answer = run(gpuvet(&["scan", "--json"]).arg(copy)).answer();
+    assert_eq!(answer["events"][0]["code"], 20034, "{answer}");
+}
+
+#[test]
 fn every_healthy_board_can_be_bundled_and_meets_no_criterion() {
     for board in Board::ALL
         .into_iter()

@@ -105,9 +105,10 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
         overrides: config.xid.class.clone(),
         longest_pause: args.merge_window,
     };
-    let logs = Logs::read(&args.logs, &settings, args.horizon())?;
     let mut accounting = Accounting::read(&args.jobs, &args.drains)?;
-    let covered = logs.span.period().or_else(|| accounting.span().period());
+    let accounted = accounting.span().period();
+    let logs = Logs::read(&args.logs, &settings, args.horizon(accounted.as_ref()))?;
+    let covered = logs.span.period().or(accounted);
     let period = args.period(covered.clone())?;
 
     let mut hardware = args.hardware();
@@ -153,7 +154,8 @@ impl Args {
     }
 
     /// A date with no year goes into the twelve months before this, which are centred on the period.
-    fn horizon(&self) -> Timestamp {
+    /// If no option gives the period, the tables of jobs and drains tell the year.
+    fn horizon(&self, accounted: Option<&Range<Timestamp>>) -> Timestamp {
         let later = |time: Timestamp, by| time.checked_add(by).unwrap_or(time);
         match (self.since, self.until) {
             (Some(since), Some(until)) => {
@@ -161,7 +163,9 @@ impl Args {
             }
             (Some(since), None) => later(since, HALF_A_YEAR * 2),
             (None, Some(until)) => later(until, HALF_A_YEAR),
-            (None, None) => Timestamp::MAX,
+            (None, None) => accounted.map_or(Timestamp::MAX, |tables| {
+                tables.end.max(later(tables.start, HALF_A_YEAR * 2))
+            }),
         }
     }
 
@@ -213,6 +217,12 @@ impl Report {
                 let runs = counted(jobs.unknown_states, "job");
                 notes.push(format!(
                     "{runs} with a State that is not Slurm's, taken not to have failed."
+                ));
+            }
+            if jobs.rounded_ends > 0 {
+                let runs = counted(jobs.rounded_ends, "job");
+                notes.push(format!(
+                    "{runs} with no seconds in End, so too few will seem failed by an error. Use sacct's own output."
                 ));
             }
         }

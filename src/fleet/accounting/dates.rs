@@ -7,19 +7,34 @@ use jiff::tz::TimeZone;
 use super::BadRow;
 
 /// Every spelling whose meaning is certain.
-const PLAIN: [&str; 8] = [
+const PLAIN: [&str; 12] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
+    "%Y.%m.%d",
     "%d.%m.%Y",
+    "%d.%m.%y",
     "%d %b %Y",
     "%d-%b-%Y",
-    "%b %d, %Y",
-    "%B %d, %Y",
+    "%d-%b-%y",
+    "%b %d %Y",
+    "%B %d %Y",
+    "%a %b %d %Y",
     "%d %B %Y",
 ];
 const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"];
 const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"];
-const TIMES: [&str; 5] = [" %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ""];
+const TIMES: [&str; 7] = [
+    " %H:%M:%S",
+    "T%H:%M:%S",
+    "-%H:%M:%S",
+    " %H:%M",
+    " %I:%M:%S %p",
+    " %I:%M %p",
+    "",
+];
+
+/// What `date` prints, less its zone.
+const YEAR_LAST: &str = "%a %b %d %H:%M:%S %Y";
 
 /// Reads the dates of one file.
 #[derive(Clone, Debug)]
@@ -42,7 +57,7 @@ impl Dates {
 
     /// `None` for Slurm's ways of saying "never" and "not yet".
     pub fn read_if_any(&mut self, text: &str) -> Result<Option<Timestamp>, BadRow> {
-        let is_absent = ["", "none", "unknown"]
+        let is_absent = ["", "none", "unknown", "n/a", "nat"]
             .iter()
             .any(|word| text.eq_ignore_ascii_case(word));
         if is_absent {
@@ -56,7 +71,7 @@ impl Dates {
         const WITHOUT_A_ZONE: usize = "2025-03-01T10:00:00".len();
         let not_a_date = || BadRow::NotADate(text.to_owned());
         if text.len() > WITHOUT_A_ZONE
-            && let Ok(exact) = text.parse()
+            && let Ok(exact) = text.replace(" UTC", "Z").parse()
         {
             return Ok(exact);
         }
@@ -73,7 +88,9 @@ impl Dates {
     }
 
     fn read_in_any_spelling(&mut self, text: &str) -> Result<Option<DateTime>, BadRow> {
-        let certain = spelt(text, &PLAIN).or_else(|| spelt(text, self.order?));
+        let certain = spelt(text, &PLAIN)
+            .or_else(|| spelt(text, &[YEAR_LAST]))
+            .or_else(|| spelt(text, self.order?));
         if certain.is_some() || self.order.is_some() {
             let (civil, format) = certain.unzip();
             self.usual = format;
@@ -100,6 +117,8 @@ fn spelt(text: &str, dates: &[&str]) -> Option<(DateTime, String)> {
 }
 
 fn in_format(text: &str, format: &str) -> Option<DateTime> {
+    // Locales differ in their commas, and some use a no-break space.
+    let text = text.replace([',', '\u{a0}', '\u{202f}'], " ");
     let civil = DateTime::strptime(format, text).ok()?;
     // %Y would take the 25 of 1/2/25 for the first century.
     (civil.year() >= 1970).then_some(civil)
@@ -120,6 +139,13 @@ mod tests {
             "3/14/2025 3:04 PM",
             "14/03/25 15:04",
             "Mar 14, 2025 15:04:00",
+            "14.03.25, 15:04",
+            "14-Mar-25 15:04",
+            "3/14/2025, 3:04:00\u{202f}PM",
+            "03/14/25-15:04:00",
+            "2025/03/14T15:04:00",
+            "2025-03-14 15:04:00 UTC",
+            "Fri Mar 14 15:04:00 2025",
             "1741964640",
         ] {
             let read = Dates::new(TimeZone::UTC).read(text).unwrap();

@@ -77,6 +77,8 @@ pub struct Jobs {
     pub comments: Vec<(Box<str>, Timestamp, Fault)>,
     /// Runs in a state that is not one of Slurm's, which are taken not to have failed.
     pub unknown_states: usize,
+    /// Rows whose end has lost its seconds, as it does in a spreadsheet.
+    pub rounded_ends: usize,
     places: HashMap<String, usize>,
     users: HashSet<Rc<str>>,
 }
@@ -101,6 +103,7 @@ impl Jobs {
         if id.contains(['.', ',']) || has_no_nodes {
             return Ok(());
         }
+        let is_rounded = end.matches(':').count() < 2 && end.parse::<u64>().is_err();
         // Either date may show the order of day and month.
         let (start, end) = (dates.read_if_any(start), dates.read_if_any(end));
         let (Some(start), end) = (start?, end?) else {
@@ -120,6 +123,7 @@ impl Jobs {
         let is_among = |states: &[&str]| states.iter().any(|each| state.eq_ignore_ascii_case(each));
         let has_failed = is_among(&FAILURES);
         self.unknown_states += usize::from(!has_failed && !is_among(&OTHER_STATES));
+        self.rounded_ends += usize::from(is_rounded && end.is_some());
         self.runs.push(Job {
             id,
             user,

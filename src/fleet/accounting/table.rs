@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use csv::{ByteRecord, ReaderBuilder};
 use itertools::Itertools;
-use memchr::memchr_iter;
+use memchr::{memchr_iter, memmem};
 
 use super::Dates;
 use crate::model::{BadHostlist, printable};
@@ -145,7 +145,7 @@ where
             let line = self.lines_read + record.position().map_or(0, csv::Position::line);
             let is_unfinished =
                 reader.position().byte() == rows.len() as u64 && !rows.ends_with(b"\n");
-            if record.as_slice().trim_ascii().is_empty() || record == layout.header {
+            if layout.is_no_row(&record) {
                 continue;
             }
             self.mend(&mut record, layout.header.len());
@@ -178,6 +178,7 @@ where
 
     fn find_header<'a>(&mut self, block: &'a [u8]) -> Result<(Layout<N>, &'a [u8]), BadTable> {
         let mut rest = block;
+        let mut refusal = self.no_header();
         for line in block
             .split_inclusive(|byte| b"\r\n".contains(byte))
             .take(MOST_TITLE_LINES)
@@ -187,16 +188,18 @@ where
             let mut layouts = b"|\t;,"
                 .iter()
                 .filter_map(|&separator| Layout::new(line, separator, self.columns));
-            let Some(layout) = layouts.next() else {
+            // A table copied from a terminal starts with its command, which lists the columns too.
+            let is_the_command = memmem::find(line, b"sacct").is_some();
+            let Some(layout) = layouts.next().filter(|_| !is_the_command) else {
                 continue;
             };
             let mut columns = self.columns.iter().zip(layout.places);
-            return match columns.find(|(column, place)| column.is_required && place.is_none()) {
-                Some((missing, _)) => Err(BadTable::MissingColumn(missing.names[0])),
-                None => Ok((layout, rest)),
-            };
+            match columns.find(|(column, place)| column.is_required && place.is_none()) {
+                Some((missing, _)) => refusal = BadTable::MissingColumn(missing.names[0]),
+                None => return Ok((layout, rest)),
+            }
         }
-        Err(self.no_header())
+        Err(refusal)
     }
 
     /// Puts a broken row's start before `record`, if the two fit in one row.
@@ -302,6 +305,13 @@ impl<const N: usize> Layout<N> {
                 .map_or(0, |last| last + 1),
             free_text: FREE_TEXT.iter().filter_map(place_of).collect(),
         })
+    }
+
+    /// An empty row, a rule, or the header of the next of several files that were joined.
+    fn is_no_row(&self, record: &ByteRecord) -> bool {
+        let text = record.as_slice();
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+        text == self.header.as_slice() || text.iter().all(|byte| b" \t-:=".contains(byte))
     }
 
     /// Any fields beyond the header's width are taken to be part of the column at `wide`.

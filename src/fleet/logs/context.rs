@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::Micros;
-use crate::model::{GpuUuid, Message, PciAddress};
+use crate::model::{EventKind, EventName, GpuUuid, Message, PciAddress};
 use crate::xid::parse_message;
 
 pub const BOOT_BANNER: &str = "Linux version ";
@@ -40,22 +40,47 @@ impl Context {
         self.uptime = uptime.unwrap_or(self.uptime);
         self.uuids.extend(introduction(text));
 
-        // rsyslog writes a newline as #012.
-        let text = text.replace("#012", r"\x0a");
-        let carries_on =
-            text.starts_with("NVRM: (PCI ID: ") || text.starts_with("NVRM: fallen off");
+        let text = as_the_kernel_wrote_it(text);
+        let continuations = ["NVRM: (PCI ID: ", "NVRM: installed in", "NVRM: fallen off"];
+        let carries_on = continuations.iter().any(|start| text.starts_with(start));
         let text = match self.unfinished.take() {
             Some(start) if carries_on && start.len() < LONGEST_SENTENCE => {
                 format!(r"{start}\x0a{text}")
             }
             _ => text,
         };
-        let message = parse_message(&text);
+        let message = parse_message(&text).or_else(|| call_for_a_reset(&text));
         if message.is_none() && text.starts_with("NVRM: The NVIDIA GPU ") {
             self.unfinished = Some(text);
         }
         message
     }
+}
+
+/// rsyslog writes a newline as `#012`, and a bundle's log does not name the switch's driver.
+fn as_the_kernel_wrote_it(text: &str) -> String {
+    let text = text
+        .replace("#012", r"\x0a")
+        .replace(r"\nNVRM", r"\x0aNVRM");
+    if text.starts_with("SXid (") {
+        format!("nvidia-nvswitch: {text}")
+    } else {
+        text
+    }
+}
+
+/// The hooks believe this status only in a failed check, but any of the driver's lines can carry it.
+fn call_for_a_reset(text: &str) -> Option<Message> {
+    const STATUS: &str = "NV_ERR_RESET_REQUIRED";
+    (text.starts_with("NVRM") && text.contains(STATUS)).then(|| Message {
+        name: EventName {
+            kind: EventKind::ResetRequired,
+            code: None,
+        },
+        pci: None,
+        mig_instance: None,
+        text: STATUS.to_owned(),
+    })
 }
 
 /// `NVRM: GPU at PCI:0000:4c:00: GPU-0a1b…`. People who share logs often blank or shorten the UUID.

@@ -1,4 +1,4 @@
-//! Month names as syslog, dmesg and journalctl abbreviate them in each language.
+//! Month names as syslog, dmesg and journalctl abbreviate them in each language, and English in full.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -15,6 +15,7 @@ static MONTHS: LazyLock<HashMap<String, Option<i8>>> = LazyLock::new(|| {
         lv_LV mk_MK ms_MY nb_NO nl_NL pl_PL pt_BR pt_PT ro_RO ru_RU sk_SK sl_SI sr_RS sv_SE th_TH
         tr_TR uk_UA
     );
+    let languages = [&languages[..], &[pure_rust_locales::en_US::LC_TIME::MON]].concat();
     let mut months = HashMap::new();
     for (month, name) in languages.iter().flat_map(|names| (1..).zip(*names)) {
         let last_word = name.split_whitespace().last().unwrap_or(name);

@@ -24,9 +24,11 @@ static UPTIME: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// The tags of kernel messages. journald says `unknown` of those written to /dev/kmsg by hand.
-const KERNEL_TAGS: [&str; 6] = [
+const KERNEL_TAGS: [&str; 8] = [
     "kernel",
     "kernel:",
+    "[kernel]",
+    "klogd:",
     "kernel[0]:",
     "kernel[-]:",
     "vmunix:",
@@ -61,14 +63,15 @@ impl Prefix {
         let (uptime, uptime_at) = find_uptime(text).unzip();
         let clock_at = date_at.or(uptime_at).unwrap_or_else(|| after_a_label(text));
         let (before, after) = (words(&text[..clock_at.start]), words(&text[clock_at.end..]));
-        if before.len() > MOST_STRAY_WORDS || before.iter().any(|word| word.ends_with("]:")) {
+        if before.len() > MOST_STRAY_WORDS || before.iter().any(is_a_program) {
             return None;
         }
 
         let is_untagged = |word: &&str| !word.ends_with(':');
         let named = match after.as_slice() {
             [] => None,
-            [others @ .., tag] if KERNEL_TAGS.contains(tag) => {
+            // A relay may add its own tag.
+            [others @ .., "kernel:", tag] | [others @ .., tag] if KERNEL_TAGS.contains(tag) => {
                 let is_plain = others.len() <= MOST_STRAY_WORDS && others.iter().all(is_untagged);
                 is_plain.then_some(others.last())?
             }
@@ -79,7 +82,7 @@ impl Prefix {
         let labelled = before.iter().find_map(|word| word.strip_suffix(':'));
         let host = named
             .copied()
-            .filter(is_a_host)
+            .filter(|name| is_a_host(name) && (*name != "localhost" || labelled.is_none()))
             .or(labelled.filter(is_a_host));
         Some(Self {
             stamp,
@@ -120,7 +123,9 @@ fn words(text: &str) -> Vec<&str> {
             .parse::<std::net::IpAddr>()
             .is_ok();
         let is_wordless = names.all(|name| is_a_level(name) || !name.contains(char::is_alphabetic));
-        (is_wordless && !is_an_address) || is_a_caller(word) || word.starts_with('"')
+        (is_wordless && !is_an_address && !is_a_numbered_name(word))
+            || is_a_caller(word)
+            || word.starts_with('"')
     };
     // Some templates leave out the space before the kernel's own stamp.
     text.split_whitespace()
@@ -133,6 +138,22 @@ fn words(text: &str) -> Vec<&str> {
         })
         .filter(|word| !is_framing(word))
         .collect()
+}
+
+/// `sudo[7]:`, as against clush's `gpu[1-4]:`.
+fn is_a_program(word: &&str) -> bool {
+    let inside = word
+        .strip_suffix("]:")
+        .and_then(|word| word.rsplit_once('['));
+    inside.is_some_and(|(_, pid)| !pid.contains(['-', ',']))
+}
+
+/// `debug-01` and `10-1-2-3` are hosts, though they hold no word but a level's.
+fn is_a_numbered_name(word: &str) -> bool {
+    let is_plain = |part: &str| !part.is_empty() && part.chars().all(char::is_alphanumeric);
+    let name = word.trim_end_matches(':');
+    let is_numbered = name.contains('-') && name.ends_with(|c: char| c.is_ascii_digit());
+    is_numbered && name.split('-').all(is_plain) && name.parse::<jiff::civil::Date>().is_err()
 }
 
 /// Tells a host from a tag, and from the file name that grep puts in the same place.

@@ -39,7 +39,8 @@ static NEEDLES: LazyLock<Regex> = LazyLock::new(|| {
 
 /// How the kernel's messages of interest begin.
 static OPENINGS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!("NVRM: |nvidia-nvswitch|{BOOT_BANNER}")).expect("plain strings")
+    let openings = format!(r"NVRM: |NVRM \w+: |nvidia-nvswitch|SXid \(|{BOOT_BANNER}");
+    Regex::new(&format!("(?-u){openings}")).expect("a valid pattern")
 });
 
 /// The ways in which dmesg, /dev/kmsg and the journal mark a line as the kernel's.
@@ -95,6 +96,8 @@ pub struct LogReader<'a> {
     line_number: u64,
     /// That of the line before, if it was the driver's too.
     previous: Option<Prefix>,
+    /// `dmesg -H` dates only the first line of each minute. `None` in any other kind of file.
+    minute: Option<Stamp>,
     hosts: HashMap<Host, Context>,
     bursts: Bursts,
     found: LogFile,
@@ -114,6 +117,7 @@ impl<'a> LogReader<'a> {
             pretty: None,
             line_number: 1,
             previous: None,
+            minute: None,
             hosts: HashMap::new(),
             bursts: Bursts::default(),
             found: LogFile::default(),
@@ -140,6 +144,13 @@ impl<'a> LogReader<'a> {
         self.found.has_kernel_lines = self.found.has_kernel_lines
             || memmem::find(block, b"kernel:").is_some()
             || (self.line_number == 1 && KERNEL_LINE.is_match(block));
+
+        if self.line_number == 1 {
+            self.minute = block
+                .split(|byte| *byte == b'\n')
+                .take(2)
+                .find_map(minute_of);
+        }
 
         let mut rest = block;
         while let Some(needle) = NEEDLES.find(rest) {
@@ -177,6 +188,10 @@ impl<'a> LogReader<'a> {
     fn pass_over(&mut self, lines: &[u8]) {
         self.line_number += memchr_iter(b'\n', lines).count() as u64;
         self.previous.take_if(|_| !lines.trim_ascii().is_empty());
+        if self.minute.is_some() {
+            let mut latest_first = lines.rsplit(|byte| *byte == b'\n');
+            self.minute = latest_first.find_map(minute_of).or(self.minute);
+        }
     }
 
     /// Learns what time the file covers, without reading every line.
@@ -245,7 +260,11 @@ impl<'a> LogReader<'a> {
     fn read_message(&mut self, prefix: Prefix, text: &str, lines: u32) {
         self.found.has_kernel_lines = true;
         let inherited = self.previous.take().filter(|_| prefix.follows_on);
-        let prefix = inherited.unwrap_or(prefix);
+        let mut prefix = inherited.unwrap_or(prefix);
+        if self.minute.is_some() {
+            prefix.stamp = prefix.stamp.or(self.minute.filter(|_| prefix.follows_on));
+            self.minute = prefix.stamp.or(self.minute);
+        }
         self.previous = Some(prefix.clone());
         let wall = prefix.stamp.and_then(|stamp| self.date(stamp));
 
@@ -304,17 +323,24 @@ impl<'a> LogReader<'a> {
     }
 }
 
+/// The date of a line that opens as `[Mar14 10:20]`, perhaps in colour.
+fn minute_of(line: &[u8]) -> Option<Stamp> {
+    let opening = String::from_utf8_lossy(&line[..line.len().min(32)]);
+    Stamp::of_a_minute(&as_plain_text(&opening))
+}
+
 /// Undoes a terminal's colours, and the no-break spaces of a log pasted from a ticket.
 fn as_plain_text(line: &str) -> Cow<'_, str> {
     if line.is_ascii() && !line.contains('\x1b') {
         return line.into();
     }
     let uncoloured = anstream::adapter::strip_str(line).to_string();
-    uncoloured.replace('\u{a0}', " ").into()
+    uncoloured.replace(['\u{a0}', '\u{feff}'], " ").into()
 }
 
 fn has_a_numbered_header(text: &str) -> bool {
     text.starts_with("NVRM: Xid (")
+        || text.starts_with("SXid (")
         || (text.starts_with("nvidia-nvswitch") && text.contains(": SXid ("))
 }
 

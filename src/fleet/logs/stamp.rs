@@ -28,10 +28,16 @@ pub enum Stamp {
 
 type Read = fn(&Captures) -> Option<Stamp>;
 
+/// `dmesg -H`.
+static MINUTE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"\[ ?(?<month>[^ \t:>\[\]]+?) ?(?<day>[0-9]{1,2}) (?<time>[0-9]{2}:[0-9]{2})\]";
+    Regex::new(pattern).expect("a valid style")
+});
+
 /// Each style of date, and how to read it.
-static STYLES: LazyLock<[(Regex, Read); 6]> = LazyLock::new(|| {
+static STYLES: LazyLock<[(Regex, Read); 8]> = LazyLock::new(|| {
     let time = "(?<time>[0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]{1,9})?)";
-    let zone = "(?: ?(?<zone>Z|UTC|GMT|[+-][0-9]{2}:?[0-9]{2}))?";
+    let zone = "(?: ?(?<zone>Z|UTC|GMT|[+-][0-9]{2}(?::?[0-9]{2})?))?";
     let name = r"[^ \t:>\[\]]";
     let day = "(?<day>[0-9]{1,2})";
     let year = "(?<year>[0-9]{4})";
@@ -39,28 +45,35 @@ static STYLES: LazyLock<[(Regex, Read); 6]> = LazyLock::new(|| {
     [
         // RFC 3339, dmesg --time-format=iso, journalctl -o short-iso and short-full.
         style(
-            format!("{year}[-/](?<month>[0-9]{{2}})[-/]{day}[T ]{time}{zone}"),
+            format!("{year}[-/](?<month>[0-9]{{2}})[-/]{day}[Tt ]{time}{zone}"),
             written,
         ),
-        // dmesg -T.
+        // dmesg -T, whose translations put the parts in different orders.
         style(
-            format!(r"\[{name}+ +(?<month>{name}+) +{day} {time} {year}(?: <[ 0-9.]*>)?\]"),
-            written,
+            format!(r"\[(?<before>[^\[\]:]+ ){time}(?<after>[^\[\]:<]*)(?:<[ 0-9.]*>)?\]"),
+            in_any_order,
         ),
         style(
             format!(r"{day}\.(?<month>[0-9]{{1,2}})\.{year} {time}"),
             written,
         ),
-        // Traditional syslog, and journalctl.
+        // What log viewers export.
         style(
-            format!("(?<month>{name}+) +{day} (?:{year} )?{time}"),
+            format!("{day}[ -](?<month>[A-Za-z]{{3,9}})[ -]{year},? {time}{zone}"),
             written,
         ),
-        // dmesg -H.
         style(
-            format!(r"\[ ?(?<month>{name}+?) ?{day} (?<time>[0-9]{{2}}:[0-9]{{2}})\]"),
+            format!("(?<month>{name}+) +{day},? {year},? (?:@ )?{time}{zone}"),
             written,
         ),
+        // Traditional syslog, and journalctl. Some loggers put a year before or after it.
+        style(
+            format!(
+                r"(?:^{year} )?(?<month>{name}+) +{day} {time}(?: (?<late_year>20[0-9]{{2}}) )?"
+            ),
+            written,
+        ),
+        (MINUTE.clone(), written),
         // journalctl -o short-unix; and 01/02/2025, which is never guessed at.
         style(
             format!(r"^(?<unix>[0-9]{{10}})\.(?<micros>[0-9]{{6}})|[0-9/]{{6,10}} {time}"),
@@ -71,8 +84,9 @@ static STYLES: LazyLock<[(Regex, Read); 6]> = LazyLock::new(|| {
 
 fn written(parts: &Captures) -> Option<Stamp> {
     let optional = |name| parts.name(name).map(|part| part.as_str());
+    let year = optional("year").or(optional("late_year"));
     Some(Stamp::Written {
-        year: optional("year").and_then(|year| year.parse().ok()),
+        year: year.and_then(|year| year.parse().ok()),
         month: month_number(&parts["month"])?,
         day: parts["day"].parse().ok()?,
         time: parts["time"].parse().ok()?,
@@ -80,11 +94,32 @@ fn written(parts: &Captures) -> Option<Stamp> {
     })
 }
 
+/// `Fri Mar 14 10:20:30 2025`, or `ven. 14 mars 2025, 10:20:30`. A zone's name is passed over.
+fn in_any_order(parts: &Captures) -> Option<Stamp> {
+    let (before, after) = (&parts["before"], &parts["after"]);
+    let words = before.split(' ').chain(after.split(' '));
+    let words = words.map(|word| word.trim_end_matches([',', '.']));
+    let numbers = || words.clone().filter_map(|word| word.parse::<i16>().ok());
+    // The weekday comes first, and Tuesday can be spelt like March.
+    let names = words.clone().filter(|word| word.parse::<i16>().is_err());
+    let has_twelve_hours = words.clone().any(|word| matches!(word, "AM" | "PM"));
+    let mut months = names.skip(usize::from(before.split_whitespace().count() > 2));
+    Some(Stamp::Written {
+        year: numbers().find(|number| *number >= 1970),
+        month: months
+            .find_map(month_number)
+            .filter(|_| !has_twelve_hours)?,
+        day: numbers().find_map(|number| number.try_into().ok())?,
+        time: parts["time"].parse().ok()?,
+        offset: None,
+    })
+}
+
 fn offset(zone: &str) -> Option<Offset> {
     if !zone.starts_with(['+', '-']) {
         return Some(Offset::UTC);
     }
-    let hhmm: i32 = zone.replace(':', "").parse().ok()?;
+    let hhmm: i32 = format!("{:0<5}", zone.replace(':', "")).parse().ok()?;
     Offset::from_seconds(hhmm / 100 * 3600 + hhmm % 100 * 60).ok()
 }
 
@@ -101,6 +136,10 @@ impl Stamp {
             let parts = style.captures(text)?;
             Some((read(&parts).unwrap_or(Self::Unclear), parts.get(0)?.range()))
         })
+    }
+
+    pub fn of_a_minute(text: &str) -> Option<Self> {
+        written(&MINUTE.captures(text)?)
     }
 
     pub fn lacks_a_year(self) -> bool {

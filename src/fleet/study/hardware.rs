@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
+use crate::fleet::node_name;
 use crate::model::{BadHostlist, Hostlist};
 
 #[derive(Clone, Debug, Default)]
@@ -62,7 +63,7 @@ impl Model {
             let Some((name, gpus_per_node)) = gpus_in_gres(gres) else {
                 continue;
             };
-            let node = node.to_lowercase();
+            let node = node_name(node);
             let is_alike =
                 |model: &&mut Self| model.name == name && model.gpus_per_node == gpus_per_node;
             match models.iter_mut().find(is_alike) {
@@ -118,10 +119,10 @@ impl FromStr for Model {
             gpus_per_node: positive(gpus)?,
             memory_gb: Some(positive(memory)?.into()),
             nodes: nodes
-                .to_lowercase()
                 .parse::<Hostlist>()?
                 .expand()
-                .into_iter()
+                .iter()
+                .map(|node| node_name(node))
                 .collect(),
         })
     }

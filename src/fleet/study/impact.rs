@@ -11,6 +11,7 @@ use super::errors::{Error, RECORDING_DELAY};
 use super::verdicts::Verdict;
 use super::{Method, hours, later_by};
 use crate::fleet::accounting::{Job, Jobs};
+use crate::fleet::without_domain;
 use crate::model::{Cause, EventName, GpuId};
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -145,7 +146,7 @@ impl<'a> Impact<'a> {
             .map(|list| {
                 list.expand()
                     .iter()
-                    .filter_map(|node| index.get(&**node))
+                    .filter_map(|node| index.get(without_domain(node)))
                     .collect()
             })
             .collect();
