@@ -3,9 +3,10 @@
 #
 # Runs COMMAND once for the Slurm of each of Debian 12, 13 and testing, with SLURM_ROOT naming a
 # root that is built once and kept under ROOTS. This machine's own Slurm stands in for its suite.
+# OTHERS_ONLY=1 leaves that one out.
 # Debian testing is at times not installable; that is reported, and is no failure.
 set -euo pipefail
-[ $# -ge 2 ] || { sed -n '2,6s/^# \{0,1\}//p' "$0" >&2; exit 2; }
+[ $# -ge 2 ] || { sed -n '2,7s/^# \{0,1\}//p' "$0" >&2; exit 2; }
 [ "$(id -u)" = 0 ] || { echo "other Slurm releases need root: use sudo" >&2; exit 1; }
 roots=$1
 shift
@@ -19,6 +20,7 @@ status=0
 for suite in "${stable[@]}" $testing; do
     root=$roots/$suite
     if [ "$suite" = "$own" ]; then
+        [ -z "${OTHERS_ONLY:-}" ] || continue
         root=
     elif ! "$(dirname "$0")/mkroot.sh" "$suite" "$root"; then
         summary+=("$suite: NOT TESTED, its root could not be built")
