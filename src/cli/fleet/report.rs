@@ -227,6 +227,8 @@ impl Report {
             }
         }
         let study = study(&evidence, method);
+        // The program is about to exit, and freeing millions of jobs one by one takes seconds.
+        std::mem::forget(evidence);
         notes.extend(caveats(&study));
         Self { study, notes }
     }
