@@ -14,8 +14,8 @@ use crate::slurm::SlurmError;
 use crate::slurm::accounting::AccountedRun;
 use crate::system::Deadline;
 
-/// While an epilog runs, its whole node idles.
-const WAIT_FOR_END_RECORD: Duration = Duration::from_secs(5);
+/// While an epilog runs, its whole node idles. The controller sends its backlog every 5 s.
+const WAIT_FOR_END_RECORD: Duration = Duration::from_secs(6);
 const READ_BACK_AFTER: Duration = Duration::from_millis(300);
 const TURN: Duration = Duration::from_millis(100);
 const TURNS: usize = 5;
@@ -70,6 +70,12 @@ impl LocalNode {
             return Ok(Delivery::Over);
         };
         let (job, deadline) = (due.job.to_string(), self.slurm.deadline());
+        // For its first seconds, accounting has an array's last task under the whole array's name, and a
+        // write to that would reach every task.
+        let queued = self.slurm.queued_job(&job).ok().flatten();
+        let is_a_task = queued.is_some_and(|queued| queued.is_an_array_task());
+        let is_ready = |run: &AccountedRun| run.end.is_some() && !(is_a_task && run.name == job);
+
         let patience = Deadline::after(WAIT_FOR_END_RECORD).min(deadline);
         let (mut has_waited_its_turn, mut was_read_back) = (false, false);
         loop {
@@ -84,7 +90,7 @@ impl LocalNode {
                 ));
                 return Ok(Delivery::Over);
             }
-            let Some(run) = latest.filter(|run| run.end.is_some()) else {
+            let Some(run) = latest.filter(is_ready) else {
                 if patience.allows_pause(READ_BACK_AFTER) {
                     continue;
                 }

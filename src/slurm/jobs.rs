@@ -35,6 +35,10 @@ impl QueuedJob {
         matches!(&*self.state, "COMPLETING" | "CANCELLED")
     }
 
+    pub fn is_an_array_task(&self) -> bool {
+        self.name.contains('_')
+    }
+
     fn is(&self, job: &str) -> bool {
         self.number == job || self.name == job
     }

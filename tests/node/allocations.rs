@@ -256,3 +256,25 @@ fn root_can_name_an_array_task_as_its_user_does() {
     node.stub("squeue", "echo '16|14_3|FAILED|n1|None'");
     assert_eq!(cause(), "application");
 }
+
+#[test]
+fn a_comment_waits_until_accounting_can_tell_a_task_from_its_array() {
+    let node = Node::new(Board::L40s).with_config("timeouts.slurm = '60s'");
+    let [asked, comment] = ["asked", "comment"].map(|name| node.dir().join(name));
+    node.stub("squeue", "echo '14|14_3|FAILED|n1|None'");
+    node.stub(
+        "sacct",
+        &format!(
+            "[ -e {asked:?} ] && name=14_3 || name=14; : >{asked:?}\n\
+             read -r comment <{comment:?}\n\
+             echo \"14|$name|test|FAILED|10|4000000000|n1||$comment\""
+        ),
+    );
+    node.stub("sacctmgr", &format!("echo \"${{8#*=}}\" >{comment:?}"));
+
+    node.run_job(&Job::new(14).exit(1), || node.xid(0, 94));
+    let mut calls = node.slurm_calls();
+    calls.retain(|call| call.starts_with("sacctmgr"));
+    assert_eq!(calls.len(), 1, "{calls:?}");
+    assert!(calls[0].contains(" jobid=14_3 "), "{calls:?}");
+}
