@@ -1,5 +1,6 @@
 //! Observes the node, and takes the observation into its state.
 
+use std::thread;
 use std::time::Duration;
 
 use super::LocalNode;
@@ -45,18 +46,18 @@ impl LocalNode {
     /// Changes nothing. `None` on a node that has, had and expects no GPU.
     pub fn observe(&self, scrutiny: Scrutiny) -> Result<Option<Observation>, NoClock> {
         let paths = &self.config.paths;
-        let host = (scrutiny != Scrutiny::LogOnly).then(|| host::read(paths, scrutiny.depth()));
         let state = self.state();
+        let reads_hardware = scrutiny != Scrutiny::LogOnly;
         let has_a_past =
             !state.gpus.is_empty() || !state.holds.is_empty() || !state.claim.is_empty();
-        if !has_a_past && host.as_ref().is_some_and(|host| !self.expects_gpus(host)) {
+        if reads_hardware && !has_a_past && !self.expects_gpus(&host::read(paths, Depth::Gate)) {
             return Ok(None);
         }
 
         let mut now = host::now(paths)?;
         let mut log = LogReader::open(paths, &state, &now);
-        let hardware = host.map(|host| self.read_hardware(host, scrutiny, &now));
-        if hardware.is_some() {
+        let hardware = reads_hardware.then(|| self.read_hardware(scrutiny, &now));
+        if reads_hardware {
             // Waking the driver is often what makes it notice a fault.
             log.catch_up();
             now = host::now(paths)?;
@@ -68,9 +69,9 @@ impl LocalNode {
         }))
     }
 
-    fn read_hardware(&self, host: Host, scrutiny: Scrutiny, now: &Moment) -> Hardware {
+    fn read_hardware(&self, scrutiny: Scrutiny, now: &Moment) -> Hardware {
         let deadline = Deadline::after(TIME_FOR_LOOKING_AGAIN);
-        let mut hardware = self.probe(host, scrutiny);
+        let mut hardware = self.probe(scrutiny);
         let mut findings = self.live_findings(&hardware, now);
 
         if findings
@@ -78,7 +79,7 @@ impl LocalNode {
             .any(|finding| self.needs_confirming(finding))
             && deadline.allows_pause(SECOND_LOOK_AFTER)
         {
-            hardware = self.probe(hardware.host, scrutiny);
+            hardware = self.probe(scrutiny);
             findings = self.live_findings(&hardware, now);
         }
         let is_only_waiting = |findings: &[Finding]| {
@@ -91,13 +92,13 @@ impl LocalNode {
         let is_patient = scrutiny == Scrutiny::PatientGate
             && self.state().mode(&self.config.policy()) == Mode::Enforce;
         while is_patient && is_only_waiting(&findings) && deadline.allows_pause(WAIT_POLL) {
-            hardware = self.probe(hardware.host, scrutiny);
+            hardware = self.probe(scrutiny);
             findings = self.live_findings(&hardware, now);
         }
         hardware
     }
 
-    fn probe(&self, host: Host, scrutiny: Scrutiny) -> Hardware {
+    fn probe(&self, scrutiny: Scrutiny) -> Hardware {
         let state = self.state();
         // A link that has died no longer says where it led, so that is learnt while it is up.
         let has_unmapped_links = state
@@ -108,15 +109,34 @@ impl LocalNode {
             true => Depth::Survey,
             false => scrutiny.depth(),
         };
-        let probe = match self.expects_gpus(&host) {
-            true => nvml::probe(&self.config, depth),
-            false => Probe {
-                began: boot_clock(),
-                ..Probe::default()
-            },
+        let paths = &self.config.paths;
+        let read_host = || host::read(paths, scrutiny.depth());
+        let mut addresses = state.gpus.iter().filter_map(|gpu| gpu.id.pci);
+        let is_sure_to_probe = self.config.expect.gpus != Some(0)
+            && addresses.any(|pci| host::has_nvidias_driver(paths, pci));
+        let mut hardware = if is_sure_to_probe {
+            // The bus cannot call this probe off, so it is read while the probe starts.
+            thread::scope(|scope| {
+                let reader = thread::Builder::new().spawn_scoped(scope, read_host);
+                let probe = nvml::probe(&self.config, depth);
+                let host = reader.ok().and_then(|reader| reader.join().ok());
+                Hardware {
+                    host: host.unwrap_or_else(read_host),
+                    probe,
+                }
+            })
+        } else {
+            let host = read_host();
+            let probe = match self.expects_gpus(&host) {
+                true => nvml::probe(&self.config, depth),
+                false => Probe {
+                    began: boot_clock(),
+                    ..Probe::default()
+                },
+            };
+            Hardware { host, probe }
         };
 
-        let mut hardware = Hardware { host, probe };
         checks::identify(&mut hardware, &state);
         if checks::depends_on_fabric_manager(&hardware) {
             hardware.host.fabric_manager_running =

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::config::Paths;
-use crate::model::{BootId, BusGpu, BusOwner, Depth, Host, Moment};
+use crate::model::{BootId, BusGpu, BusOwner, Depth, Host, Moment, PciAddress};
 
 const NVIDIA: &str = "0x10de";
 const VGA_CONTROLLER: &str = "0x0300";
@@ -91,6 +91,11 @@ fn bus_gpu(device: &Path, class: &str, depth: Depth) -> Option<BusGpu> {
         numa_node: surveyed("numa_node").and_then(|node| node.parse().ok()),
         cpus: surveyed("local_cpulist"),
     })
+}
+
+pub fn has_nvidias_driver(paths: &Paths, gpu: PciAddress) -> bool {
+    let device = paths.on_host(format!("sys/bus/pci/devices/{gpu}.0"));
+    driver(&device).as_deref() == Some("nvidia")
 }
 
 fn driver(device: &Path) -> Option<String> {

@@ -91,7 +91,7 @@ fn probe(library: &Path, host_root: &Path, depth: Depth) -> ProbeEnd {
         all_read: Barrier::new(count as usize),
     }));
     let (done, all_done) = mpsc::channel::<Infallible>();
-    for index in 0..count {
+    for index in 1..count {
         let done = done.clone();
         thread::spawn(move || {
             team.read_gpu(index);
@@ -101,6 +101,9 @@ fn probe(library: &Path, host_root: &Path, depth: Depth) -> ProbeEnd {
                 thread::park();
             }
         });
+    }
+    if count > 0 {
+        team.read_gpu(0);
     }
     drop(done);
     let Err(mpsc::RecvError) = all_done.recv();
