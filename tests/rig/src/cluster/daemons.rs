@@ -43,6 +43,13 @@ impl Cluster {
         node.boot();
         let _ = fs::remove_dir_all(node.root().join("run"));
         run(script("start", self.dir()).args([node.name(), "-b"])).success();
+        until("the controller has seen the reboot", || {
+            !self.state(node).contains("REBOOT_ISSUED")
+        });
+        // With -b the boot seems to move by a second between registrations. The controller would
+        // take that for a second reboot, and set a node down that was resumed just before.
+        self.stop_daemon(node.name());
+        self.start_daemon(node.name());
     }
 
     /// A daemon's log so far.
