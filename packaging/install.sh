@@ -40,6 +40,7 @@ install -m 755 -t "$samples" "$source/etc/verify-bandwidth.sh"
 install -D -m 644 -t "$root/share/doc/gpuvet" "$source/LICENSE"
 (cd "$source" && find . -name target -prune -o \( -path ./README.md -o -path './docs/*' \) -type f -print) |
     while read -r page; do install -D -m 644 "$source/$page" "$root/share/doc/gpuvet/$page"; done
+sed -i 's|](\.\./etc/|](../../../gpuvet/|g' "$root"/share/doc/gpuvet/docs/*.md
 
 # The snippets name the packages' paths. Anywhere else, the plugin must also be told its helper.
 hooks=$(<"$source/etc/slurm.conf") plugin=$(<"$source/etc/plugstack.conf")

@@ -74,6 +74,25 @@ fn under_any_prefix_the_doctor_prints_the_lines_of_the_installed_snippets() {
 }
 
 #[test]
+fn every_link_in_the_installed_manual_leads_to_a_file() {
+    let prefix = TempDir::new().unwrap();
+    make(&["install", &format!("PREFIX={}", prefix.path().display())]).success();
+    let mut pages = files_under(prefix.path());
+    pages.retain(|file| file.extension() == Some("md".as_ref()));
+    assert!(pages.len() > 10);
+
+    for page in pages {
+        let text = fs::read_to_string(&page).unwrap();
+        let targets = text.split("](").skip(1);
+        let targets = targets.filter_map(|rest| rest.split([')', '#']).next());
+        for target in targets.filter(|target| !target.is_empty() && !target.contains("://")) {
+            let file = page.parent().unwrap().join(target);
+            assert!(file.exists(), "{} links to {target}", page.display());
+        }
+    }
+}
+
+#[test]
 fn a_prefix_that_slurm_could_not_use_is_refused() {
     let stage = TempDir::new().unwrap();
     let destdir = format!("DESTDIR={}/", stage.path().display());
