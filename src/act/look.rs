@@ -10,7 +10,7 @@ use crate::model::{
 };
 use crate::plan::{self, Plan, Trigger};
 use crate::probe::host::{self, NoClock};
-use crate::probe::{LogReader, nvml};
+use crate::probe::{KmsgReader, nvml};
 use crate::system::{Deadline, boot_clock};
 
 const SECOND_LOOK_AFTER: Duration = Duration::from_millis(250);
@@ -55,7 +55,7 @@ impl LocalNode {
         }
 
         let mut now = host::now(paths)?;
-        let mut log = LogReader::open(paths, &state, &now);
+        let mut log = KmsgReader::open(paths, &state, &now);
         let hardware = reads_hardware.then(|| self.read_hardware(scrutiny, &now));
         if reads_hardware {
             // Waking the driver is often what makes it notice a fault.

@@ -6,6 +6,14 @@ use crate::model::{Allocation, GpuRequest, GresLayout, KnownGpu, Share};
 
 pub fn allocate(request: &GpuRequest, gpus: &[KnownGpu]) -> Allocation {
     let is_uuid = |name: &String| name.starts_with("GPU-") || name.starts_with("MIG-");
+    let list = gres_list(&request.layout, gpus);
+    let by_position = |position: u32| {
+        Some(Share {
+            gpu: (*list.get(position as usize)?)?.id.clone(),
+            position: Some(position),
+            mig_instance: None,
+        })
+    };
     let shares = if request.visible.iter().any(is_uuid) {
         // Before Slurm 26.05, a whole GPU beside MIG instances is still a number.
         let share = |(place, name): (usize, &String)| {
@@ -15,15 +23,15 @@ pub fn allocate(request: &GpuRequest, gpus: &[KnownGpu]) -> Allocation {
                     position,
                     ..by_uuid(name, gpus)?
                 }),
-                false => by_position(position?, &request.layout, gpus),
+                false => by_position(position?),
             }
         };
         request.visible.iter().enumerate().map(share).collect()
     } else if request.positions.is_empty() && request.layout == GresLayout::NoGpuGres {
         return Allocation::WholeNode;
     } else {
-        let share = |position: &u32| by_position(*position, &request.layout, gpus);
-        request.positions.iter().map(share).collect::<Option<_>>()
+        let positions = request.positions.iter().copied();
+        positions.map(by_position).collect::<Option<_>>()
     };
     shares.map_or(Allocation::Unmapped, Allocation::Gpus)
 }
@@ -51,11 +59,12 @@ fn by_uuid(name: &str, gpus: &[KnownGpu]) -> Option<Share> {
     })
 }
 
-fn by_position(position: u32, layout: &GresLayout, gpus: &[KnownGpu]) -> Option<Share> {
+/// The GPU at each place in Slurm's list for this node, where that is certain.
+fn gres_list<'a>(layout: &GresLayout, gpus: &'a [KnownGpu]) -> Vec<Option<&'a KnownGpu>> {
     let with_minor = |minor: &u32| gpus.iter().find(|gpu| gpu.board.minor == Some(*minor));
     let has_instances = |gpu: &KnownGpu| !gpu.board.mig_instances.is_empty();
     let in_pci_order = gpus.iter().sorted_by_key(|gpu| gpu.id.pci);
-    let list: Vec<Option<&KnownGpu>> = match layout {
+    match layout {
         // Each MIG instance takes a place, but only its UUID says which one a job has.
         GresLayout::PciOrder | GresLayout::NoGpuGres => {
             let places = |gpu| match has_instances(gpu) {
@@ -65,19 +74,14 @@ fn by_position(position: u32, layout: &GresLayout, gpus: &[KnownGpu]) -> Option<
             in_pci_order.flat_map(places).collect()
         }
         // Device files do not say where the instances stand among them.
-        _ if gpus.iter().any(has_instances) => return None,
+        _ if gpus.iter().any(has_instances) => Vec::new(),
         GresLayout::Listed(minors) => minors.iter().map(with_minor).collect(),
         GresLayout::Detected(minors) => {
             let is_configured =
                 |gpu: &&KnownGpu| gpu.board.minor.is_some_and(|minor| minors.contains(&minor));
             in_pci_order.filter(is_configured).map(Some).collect()
         }
-    };
-    Some(Share {
-        gpu: (*list.get(position as usize)?)?.id.clone(),
-        position: Some(position),
-        mig_instance: None,
-    })
+    }
 }
 
 #[cfg(test)]

@@ -1,9 +1,9 @@
 //! Decides which runs an error touched, and keeps it in their records.
 
-use crate::checks::Facts;
+use crate::checks::{Facts, logged_symptom};
 use crate::model::{
     Allocation, Blame, Class, Evidence, GpuId, Hold, Logged, Moment, Rank, Run, Share, Sighting,
-    Signal, Symptom,
+    Signal,
 };
 use crate::xid::{Assessed, INCIDENT_WINDOW};
 
@@ -23,29 +23,17 @@ impl Occurrence {
         let is_an_echo = line.is_echo || echoes_a_hold(line, facts);
         let blame = line.assessment.blame.filter(|_| !is_an_echo)?;
         let message = line.message();
-        let logged = Logged {
-            name: message.name,
-            rank: line.assessment.rank,
-            first: line.first.at,
-            last: line.last_at,
-        };
-        let symptom = Symptom {
-            signal: Signal::KernelLog,
-            gpu: message.gpu().map(|pci| facts.gpu_at(pci)),
-            summary: line.assessment.summary.clone(),
-            detail: None,
-            logged: Some(logged),
-        };
+        let symptom = logged_symptom(line, line.last_at, facts);
         let sighting = Sighting {
             kind: message.name.kind.to_string(),
             code: message.name.code,
             description: symptom.headline(),
             gpu: symptom.gpu,
             blame,
-            rank: logged.rank,
-            at: facts.now.wall_at(logged.first),
-            first_seen: logged.first,
-            last_seen: logged.last,
+            rank: line.assessment.rank,
+            at: facts.now.wall_at(line.first.at),
+            first_seen: line.first.at,
+            last_seen: line.last_at,
             lasting: line.assessment.class >= Class::Reset,
             uncontained: matches!(message.name.xid(), Some(95 | 140)),
             told: false,

@@ -16,17 +16,11 @@ pub fn expected_gpus(host: &Host, policy: &Policy, state: &State) -> usize {
     let remembered = state
         .gpus
         .iter()
-        .filter(|known| !is_passed_through(host, &known.id));
+        .filter(|known| !host.has_passed_through(&known.id));
     match policy.expect.gpus {
         Some(count) => count.saturating_sub(owned_by(BusOwner::Passthrough)),
         None => remembered.count().max(owned_by(BusOwner::Us)),
     }
-}
-
-fn is_passed_through(host: &Host, gpu: &GpuId) -> bool {
-    host.bus
-        .iter()
-        .any(|device| Some(device.pci) == gpu.pci && device.owner == BusOwner::Passthrough)
 }
 
 pub fn judge_node(node: &Node, judgement: &mut Judgement) {
@@ -193,7 +187,7 @@ fn absent_gpus(node: &Node) -> Vec<GpuId> {
     let is_accounted_for = |id: &GpuId| {
         probe.gpus.iter().any(|gpu| gpu.id.pci == id.pci)
             || id.pci.is_some_and(|pci| probe.hidden.contains(&pci))
-            || is_passed_through(host, id)
+            || host.has_passed_through(id)
     };
     remembered
         .chain(never_seen)

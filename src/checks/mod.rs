@@ -27,7 +27,7 @@ pub use gpus::expected_gpus;
 pub use identify::identify;
 use judgement::{Complaint, Outcome, Ruling};
 pub use judgement::{Judgement, NotChecked};
-pub use xid::{LogCoverage, incidents};
+pub use xid::{LogCoverage, incidents, logged_symptom};
 
 type Rule = (Signal, fn(&Gpu, &Node) -> Ruling);
 

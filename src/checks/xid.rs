@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::{Complaint, Facts, Judgement, Outcome};
 use crate::model::{
-    Architecture, Class, Drain, Event, Finding, GpuId, Logged, Message, Signal, Symptom, counted,
-    show_duration,
+    Architecture, Class, Drain, Event, Finding, GpuId, Logged, Message, Signal, Symptom, Uptime,
+    counted, show_duration,
 };
-use crate::xid::{self, Culprit, GpuTraits, Incident};
+use crate::xid::{self, Assessed, Culprit, GpuTraits, Incident};
 
 /// How far the log can be relied on.
 #[derive(Debug, Default)]
@@ -76,6 +76,22 @@ pub(super) fn judge(
     }
 }
 
+/// What a line says is wrong, from its first appearance until `last`.
+pub fn logged_symptom(line: &Assessed, last: Uptime, facts: Facts) -> Symptom {
+    Symptom {
+        signal: Signal::KernelLog,
+        gpu: line.message().gpu().map(|pci| facts.gpu_at(pci)),
+        summary: line.assessment.summary.clone(),
+        detail: None,
+        logged: Some(Logged {
+            name: line.message().name,
+            rank: line.assessment.rank,
+            first: line.first.at,
+            last,
+        }),
+    }
+}
+
 fn finding(culprit: &Culprit, facts: Facts) -> Finding {
     let Culprit {
         root,
@@ -88,18 +104,11 @@ fn finding(culprit: &Culprit, facts: Facts) -> Finding {
     let is_stale = facts.state.cursor.is_none() && age > facts.policy.lookback;
     let whole_minutes = Duration::from_secs(age.as_secs() / 60 * 60);
 
+    let detail =
+        is_stale.then(|| format!("{} ago, before xid.lookback", show_duration(whole_minutes)));
     let symptom = Symptom {
-        signal: Signal::KernelLog,
-        gpu: root.message().gpu().map(|pci| facts.gpu_at(pci)),
-        summary: root.assessment.summary.clone(),
-        detail: is_stale
-            .then(|| format!("{} ago, before xid.lookback", show_duration(whole_minutes))),
-        logged: Some(Logged {
-            name: root.message().name,
-            rank: root.assessment.rank,
-            first: root.first.at,
-            last: last_at,
-        }),
+        detail,
+        ..logged_symptom(root, last_at, facts)
     };
     let remedy = class.remedy().filter(|_| !is_stale);
     Finding {

@@ -60,8 +60,8 @@ fn carry_out(node: &LocalNode, common: &Common) -> anyhow::Result<Report> {
             attempt.method
         ),
         None if state.awaits_resume() => format!(
-            "no holds; to resume it: scontrol update nodename={} state=resume",
-            node.name
+            "no holds; to resume it: {}",
+            super::advice::resume_command(&node.name)
         ),
         None => standing(&state),
     };

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use encoding_rs_io::DecodeReaderBytes;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 
 use super::{Common, Exit, Outcome, output};
@@ -47,19 +47,21 @@ pub fn load(path: &Path) -> anyhow::Result<Snapshot> {
         Some("-") => Box::new(io::stdin()),
         _ => Box::new(File::open(path).with_context(|| format!("cannot read {name}"))?),
     };
-    let text = io::read_to_string(DecodeReaderBytes::new(source).take(MOST_BYTES + 1))
+    let decoded = DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .build(source);
+    let text = io::read_to_string(decoded.take(MOST_BYTES + 1))
         .with_context(|| format!("cannot read {name} as a snapshot"))?;
     if text.len() as u64 > MOST_BYTES {
         bail!("{name} is larger than 64 MiB, so it cannot be a snapshot");
     }
-    let text = text.trim_start_matches('\u{feff}');
 
     let not_a_snapshot = || format!("{name} is not a snapshot from `gpuvet snapshot`");
-    match serde_json::from_str(text) {
+    match serde_json::from_str(&text) {
         Ok(Header { schema }) if schema > SCHEMA => {
             bail!("{name} has format {schema}, from a newer gpuvet")
         }
-        Ok(_) => serde_json::from_str(text).with_context(not_a_snapshot),
+        Ok(_) => serde_json::from_str(&text).with_context(not_a_snapshot),
         Err(error) if error.is_eof() => {
             bail!("{name} is empty or cut short, so it is not a whole snapshot")
         }

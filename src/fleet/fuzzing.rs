@@ -32,7 +32,7 @@ pub fn sacct(bytes: &[u8]) {
     if let Err(refusal) = table.feed(bytes).and_then(|()| table.finish()) {
         return assert!(!refusal.to_string().contains(char::is_control));
     }
-    jobs.drop_repeats();
+    jobs.sort_and_drop_repeats();
 
     let (mut evidence, mut span) = read_log(ONE_ERROR);
     jobs.runs.iter().for_each(|job| span.cover(job.start));

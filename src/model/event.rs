@@ -93,6 +93,14 @@ pub struct Event {
     pub message: Message,
 }
 
+/// As `dmesg` prints it.
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let seconds = self.at.since_boot().as_secs_f64();
+        write!(f, "[{seconds:.6}] {}", self.message)
+    }
+}
+
 /// How far the kernel log has been read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {

@@ -1,8 +1,11 @@
 //! Slurm's notation for sets of nodes, such as `gpu[001-016,20],login1`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+
+use compact_str::{CompactString, ToCompactString};
 
 /// More names than any cluster has, and few enough to hold in memory.
 const MOST_NAMES: u64 = 1_000_000;
@@ -10,20 +13,9 @@ const MOST_NAMES: u64 = 1_000_000;
 /// No host name is longer.
 const LONGEST_NAME: usize = 255;
 
+/// Checked, but kept as written, since a report holds one for each of millions of jobs.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Hostlist(Vec<Vec<Part>>);
-
-#[derive(Clone, Debug, PartialEq)]
-enum Part {
-    Text(String),
-    Numbers(Vec<Numbers>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-struct Numbers {
-    range: RangeInclusive<u32>,
-    width: usize,
-}
+pub struct Hostlist(CompactString);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BadHostlist {
@@ -37,128 +29,139 @@ impl FromStr for Hostlist {
     type Err = BadHostlist;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let mut in_brackets = false;
-        let is_separator = |character: char| {
-            in_brackets = (in_brackets || character == '[') && character != ']';
-            !in_brackets && (character == ',' || character.is_whitespace())
-        };
-        let patterns = text
-            .split(is_separator)
-            .filter(|pattern| !pattern.is_empty());
-        let list = patterns.map(parse_pattern).collect::<Option<_>>().map(Self);
-        let list = list.ok_or_else(|| BadHostlist::Syntax(text.to_owned()))?;
-        if list.len() > MOST_NAMES {
-            return Err(BadHostlist::TooLarge(text.to_owned()));
-        }
-        Ok(list)
-    }
-}
-
-fn parse_pattern(mut pattern: &str) -> Option<Vec<Part>> {
-    let text = |text: &str| (!text.contains([']', '*', '?', ';'])).then(|| Part::Text(text.into()));
-    let mut parts = Vec::new();
-    while let Some((before, bracketed)) = pattern.split_once('[') {
-        let (ranges, after) = bracketed.split_once(']')?;
-        parts.push(text(before)?);
-        parts.push(Part::Numbers(
-            ranges
-                .split(',')
-                .map(parse_numbers)
-                .collect::<Option<_>>()?,
-        ));
-        pattern = after;
-    }
-    parts.push(text(pattern)?);
-    let length: usize = parts.iter().map(Part::padded_length).sum();
-    (length <= LONGEST_NAME).then_some(parts)
-}
-
-impl Part {
-    fn padded_length(&self) -> usize {
-        match self {
-            Self::Text(text) => text.len(),
-            Self::Numbers(all) => all.iter().map(|numbers| numbers.width).fold(0, usize::max),
+        let names = patterns(text).try_fold(0, |names: u64, pattern| {
+            Some(names.saturating_add(count_names(pattern)?))
+        });
+        match names {
+            None => Err(BadHostlist::Syntax(text.to_owned())),
+            Some(..=MOST_NAMES) => Ok(Self(text.into())),
+            Some(_) => Err(BadHostlist::TooLarge(text.to_owned())),
         }
     }
-}
-
-fn parse_numbers(text: &str) -> Option<Numbers> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let range = first.trim().parse().ok()?..=last.trim().parse().ok()?;
-    (!range.is_empty()).then_some(Numbers {
-        range,
-        width: first.trim().len(),
-    })
 }
 
 impl Hostlist {
-    fn len(&self) -> u64 {
-        let choices = |part: &Part| match part {
-            Part::Text(_) => 1,
-            Part::Numbers(all) => all
-                .iter()
-                .map(|numbers| numbers.range.size_hint().0 as u64)
-                .sum(),
-        };
-        let names = |parts: &Vec<Part>| parts.iter().map(choices).fold(1, u64::saturating_mul);
-        self.0.iter().map(names).fold(0, u64::saturating_add)
-    }
-
     /// Matches without expanding, since every hook asks.
     pub fn contains(&self, name: &str) -> bool {
-        self.0.iter().any(|parts| matches(parts, name))
+        patterns(&self.0).any(|pattern| matches(pattern, name))
     }
 
     /// Every name, in the order written.
     pub fn expand(&self) -> Vec<String> {
         let mut names = Vec::new();
-        for parts in &self.0 {
-            expand(String::new(), parts, &mut names);
-        }
+        self.for_each_name(|name| names.push(name.to_owned()));
         names
+    }
+
+    pub fn for_each_name(&self, mut visit: impl FnMut(&str)) {
+        let mut name = CompactString::default();
+        for pattern in patterns(&self.0) {
+            name.clear();
+            complete(&mut name, pattern, &mut visit);
+        }
     }
 }
 
-fn matches(parts: &[Part], name: &str) -> bool {
-    match parts {
-        [] => name.is_empty(),
-        [Part::Text(text), rest @ ..] => name
-            .strip_prefix(text)
-            .is_some_and(|name| matches(rest, name)),
-        [Part::Numbers(all), rest @ ..] => {
-            let digits = name.bytes().take_while(u8::is_ascii_digit).count();
-            let mut splits = (1..=digits).map(|length| name.split_at(length));
-            splits.any(|(number, name)| {
-                all.iter().any(|numbers| numbers.spell(number)) && matches(rest, name)
-            })
+/// `gpu[1,3]` and `login1` in `gpu[1,3],login1`.
+fn patterns(list: &str) -> impl Iterator<Item = &str> {
+    let mut in_brackets = false;
+    let is_separator = move |character: char| {
+        in_brackets = (in_brackets || character == '[') && character != ']';
+        !in_brackets && (character == ',' || character.is_whitespace())
+    };
+    list.split(is_separator)
+        .filter(|pattern| !pattern.is_empty())
+}
+
+/// What stands before, in and after a pattern's first brackets.
+fn cut_at_brackets(pattern: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = pattern.split_once('[')?;
+    let (inside, after) = rest.split_once(']')?;
+    Some((before, inside, after))
+}
+
+/// `None` if the pattern is malformed.
+fn count_names(mut pattern: &str) -> Option<u64> {
+    let length_of = |text: &str| (!text.contains(['[', ']', '*', '?', ';'])).then_some(text.len());
+    let (mut names, mut length) = (1_u64, 0);
+    while let Some((before, inside, after)) = cut_at_brackets(pattern) {
+        let (mut choices, mut width) = (0, 0);
+        for item in inside.split(',') {
+            let numbers = Numbers::parse(item)?;
+            choices += numbers.count();
+            width = numbers.width.max(width);
+        }
+        names = names.saturating_mul(choices);
+        length += length_of(before)? + width;
+        pattern = after;
+    }
+    (length + length_of(pattern)? <= LONGEST_NAME).then_some(names)
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    let Some((before, inside, after)) = cut_at_brackets(pattern) else {
+        return name == pattern;
+    };
+    let Some(name) = name.strip_prefix(before) else {
+        return false;
+    };
+    let digits = name.bytes().take_while(u8::is_ascii_digit).count();
+    let mut splits = (1..=digits).map(|length| name.split_at(length));
+    splits.any(|(number, rest)| {
+        Numbers::all(inside).any(|numbers| numbers.spell(number)) && matches(after, rest)
+    })
+}
+
+/// Visits every name that `pattern` can make by carrying on from `name`.
+fn complete(name: &mut CompactString, pattern: &str, visit: &mut impl FnMut(&str)) {
+    let Some((before, inside, after)) = cut_at_brackets(pattern) else {
+        name.push_str(pattern);
+        return visit(name);
+    };
+    name.push_str(before);
+    let stem = name.len();
+    for numbers in Numbers::all(inside) {
+        for number in numbers.range.clone() {
+            name.truncate(stem);
+            name.push_str(&numbers.padded(number));
+            complete(name, after, visit);
         }
     }
+}
+
+/// One item between brackets, such as `001-016`.
+struct Numbers {
+    range: RangeInclusive<u32>,
+    width: usize,
 }
 
 impl Numbers {
-    fn padded(&self, number: u32) -> String {
-        format!("{number:0width$}", width = self.width)
+    fn all(inside_brackets: &str) -> impl Iterator<Item = Self> {
+        inside_brackets.split(',').filter_map(Self::parse)
+    }
+
+    fn parse(item: &str) -> Option<Self> {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        let range = first.trim().parse().ok()?..=last.trim().parse().ok()?;
+        let width = first.trim().len();
+        // An item is read again for each name, so its length bounds the time that expansion takes.
+        (!range.is_empty() && item.len() <= LONGEST_NAME).then_some(Self { range, width })
+    }
+
+    fn count(&self) -> u64 {
+        u64::from(self.range.end() - self.range.start()) + 1
+    }
+
+    fn padded(&self, number: u32) -> CompactString {
+        let digits = number.to_compact_string();
+        let zeros = iter::repeat_n('0', self.width.saturating_sub(digits.len()));
+        zeros.chain(digits.chars()).collect()
     }
 
     fn spell(&self, digits: &str) -> bool {
         digits
             .parse()
             .is_ok_and(|number| self.range.contains(&number) && self.padded(number) == digits)
-    }
-}
-
-/// Adds every name that `parts` can make of `start`.
-fn expand(start: String, parts: &[Part], names: &mut Vec<String>) {
-    match parts {
-        [] => names.push(start),
-        [Part::Text(text), rest @ ..] => expand(start + text, rest, names),
-        [Part::Numbers(all), rest @ ..] => {
-            for numbers in all {
-                for number in numbers.range.clone() {
-                    expand([&*start, &numbers.padded(number)].concat(), rest, names);
-                }
-            }
-        }
     }
 }
 
@@ -233,7 +236,8 @@ mod tests {
     #[test]
     fn malformed_and_huge_lists_are_refused() {
         let overlong = format!("n[{}1]", "0".repeat(70_000));
-        for text in ["n[1-", "n[3-1]", "n]1", "n[a]", "gpu*", &overlong] {
+        let padded = format!("n[1-{}2]", "0".repeat(70_000));
+        for text in ["n[1-", "n[3-1]", "n]1", "n[a]", "gpu*", &overlong, &padded] {
             assert_eq!(
                 text.parse::<Hostlist>(),
                 Err(BadHostlist::Syntax(text.into()))

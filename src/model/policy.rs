@@ -25,6 +25,7 @@ pub enum Mode {
     Eq,
     PartialOrd,
     Ord,
+    Hash,
     Serialize,
     Deserialize,
     strum::Display,

@@ -95,7 +95,7 @@ pub enum GresLayout {
 }
 
 /// Whose fault one error is, from least to most decisive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Blame {
     /// What a healthy GPU logs when a peer on another node fails.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Gpu, KernelLog, Moment, NvmlCode, PciAddress, Policy, State, Uptime};
+use super::{Gpu, GpuId, KernelLog, Moment, NvmlCode, PciAddress, Policy, State, Uptime};
 
 /// The version of all JSON that gpuvet prints, snapshots included.
 pub const SCHEMA: u32 = 1;
@@ -52,6 +52,15 @@ pub struct Host {
     pub xid_logging_disabled: bool,
     /// Looked for only where NVML cannot tell.
     pub fabric_manager_running: Option<bool>,
+}
+
+impl Host {
+    /// Whether this GPU is lent to a virtual machine.
+    pub fn has_passed_through(&self, gpu: &GpuId) -> bool {
+        self.bus
+            .iter()
+            .any(|device| Some(device.pci) == gpu.pci && device.owner == BusOwner::Passthrough)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

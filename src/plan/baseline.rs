@@ -1,7 +1,7 @@
 //! Keeps what each GPU shows while it answers, to name it and compare with later.
 
 use crate::checks::Judgement;
-use crate::model::{BusOwner, FarEnd, Gpu, Hardware, KnownGpu, Moment, Response, Signal, State};
+use crate::model::{FarEnd, Gpu, Hardware, KnownGpu, Moment, Response, Signal, State};
 
 pub fn update(state: &mut State, hardware: &Hardware, judgement: &Judgement, now: &Moment) {
     let Hardware { host, probe } = hardware;
@@ -14,14 +14,10 @@ pub fn update(state: &mut State, hardware: &Hardware, judgement: &Judgement, now
     // With GPUs missing or hidden, NVML renumbers the rest, and the absent ones must not be forgotten.
     let sees_them_all = judgement.is_fit(Signal::Presence, None) && probe.hidden.is_empty();
     if sees_them_all {
-        let is_lent = |known: &KnownGpu| {
-            host.bus
-                .iter()
-                .any(|gpu| Some(gpu.pci) == known.id.pci && gpu.owner == BusOwner::Passthrough)
-        };
+        let is_present = |known: &KnownGpu| probe.gpus.iter().any(|gpu| gpu.id.is(&known.id));
         state
             .gpus
-            .retain(|known| is_lent(known) || probe.gpus.iter().any(|gpu| gpu.id.is(&known.id)));
+            .retain(|known| is_present(known) || host.has_passed_through(&known.id));
     }
 
     for gpu in probe

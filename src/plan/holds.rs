@@ -82,26 +82,17 @@ pub fn release(state: &mut State, why: impl Fn(&Hold) -> Option<Release>) -> Vec
         state.storm = false;
         state.repair = None;
     }
-    ended
-        .into_iter()
-        .map(|(hold, why)| Record::Released {
-            hold,
-            dry_run: false,
-            why,
-        })
-        .collect()
+    released(ended, Mode::Enforce)
 }
 
 pub fn release_dry_run(state: &mut State, why: impl Fn(&Hold) -> Option<Release>) -> Vec<Record> {
-    let ended = take_ended(&mut state.dry_run_holds, why);
-    ended
-        .into_iter()
-        .map(|(hold, why)| Record::Released {
-            hold,
-            dry_run: true,
-            why,
-        })
-        .collect()
+    released(take_ended(&mut state.dry_run_holds, why), Mode::DryRun)
+}
+
+fn released(ended: Vec<(Hold, Release)>, mode: Mode) -> Vec<Record> {
+    let dry_run = mode == Mode::DryRun;
+    let record = |(hold, why)| Record::Released { hold, dry_run, why };
+    ended.into_iter().map(record).collect()
 }
 
 fn take_ended(
@@ -270,14 +261,7 @@ fn quote(events: &[Event]) -> Vec<String> {
         .rev()
         .unique_by(|event| (event.message.name, event.message.pci));
     let latest: Vec<&Event> = distinct.take(MOST_LINES_KEPT).collect();
-    let line = |event: &&Event| {
-        format!(
-            "[{:.6}] {}",
-            event.at.since_boot().as_secs_f64(),
-            event.message
-        )
-    };
-    latest.iter().rev().map(line).collect()
+    latest.iter().rev().map(ToString::to_string).collect()
 }
 
 /// A standing warning is recorded when it appears, not at every job.

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::config::Paths;
 use crate::model::{BootId, Cursor, Event, Sequence, Uptime};
 use crate::system::{Deadline, process};
-use crate::xid::KmsgRecord;
+use crate::xid::{JournalText, KmsgRecord};
 
 const TIME_LIMIT: Duration = Duration::from_millis(1500);
 /// This bounds our memory. A longer gap stays open, and is reported.
@@ -83,23 +83,12 @@ struct Exported {
     #[serde(rename = "SYSLOG_FACILITY")]
     facility: String,
     #[serde(rename = "MESSAGE")]
-    message: Option<Text>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Text {
-    Printable(String),
-    Bytes(Vec<u8>),
+    message: Option<JournalText>,
 }
 
 fn parse(line: &str) -> Option<Entry> {
     let exported: Exported = serde_json::from_str(line).ok()?;
-    let bytes = match exported.message {
-        Some(Text::Printable(text)) => text.into_bytes(),
-        Some(Text::Bytes(bytes)) => bytes,
-        None => Vec::new(),
-    };
+    let bytes = exported.message.iter().flat_map(JournalText::as_bytes);
     // journald has undone the kernel's escaping, on which the parser relies.
     let escape = |byte: u8| match byte {
         b' '..=b'~' if byte != b'\\' => char::from(byte).to_string(),
@@ -108,6 +97,6 @@ fn parse(line: &str) -> Option<Entry> {
     Some(Entry {
         stamp: exported.stamp.parse().ok()?,
         facility: exported.facility.parse().ok()?,
-        text: bytes.into_iter().map(escape).collect(),
+        text: bytes.copied().map(escape).collect(),
     })
 }

@@ -17,7 +17,7 @@ use crate::xid::KmsgRecord;
 /// Each read returns one record, and skips it if it does not fit.
 const LONGEST_RECORD: usize = 8192;
 
-pub struct LogReader<'a> {
+pub struct KmsgReader<'a> {
     paths: &'a Paths,
     source: io::Result<BufReader<File>>,
     events: Vec<Event>,
@@ -33,7 +33,7 @@ struct Gap {
     between: Range<u64>,
 }
 
-impl<'a> LogReader<'a> {
+impl<'a> KmsgReader<'a> {
     /// Reads what is there now, in case the probe takes long and the ring wraps meanwhile.
     pub fn open(paths: &'a Paths, state: &State, now: &Moment) -> Self {
         let file = OpenOptions::new()

@@ -6,4 +6,4 @@ mod kmsg;
 pub mod nvml;
 pub mod ring;
 
-pub use kmsg::LogReader;
+pub use kmsg::KmsgReader;

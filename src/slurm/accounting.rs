@@ -5,7 +5,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{Slurm, SlurmError, parse_time};
-use crate::model::Hostlist;
+use crate::model::{Hostlist, gpus_in_tres};
 
 /// One run of one job.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,9 +91,6 @@ fn parse_run(row: &str) -> Option<AccountedRun> {
         resources,
         comment,
     ] = row.splitn(9, '|').map(str::to_owned).collect_array()?;
-    let gpus = resources
-        .split(',')
-        .find_map(|resource| resource.strip_prefix("gres/gpu=")?.parse().ok());
     Some(AccountedRun {
         number,
         name,
@@ -102,7 +99,7 @@ fn parse_run(row: &str) -> Option<AccountedRun> {
         start: parse_time(&start),
         end: parse_time(&end),
         nodes,
-        gpus,
+        gpus: gpus_in_tres(&resources),
         comment,
     })
 }

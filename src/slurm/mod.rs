@@ -4,12 +4,13 @@ pub mod accounting;
 pub mod environment;
 pub mod gres;
 pub mod jobs;
+mod live_config;
 mod nodes;
 mod records;
 
 use std::cell::Cell;
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ use jiff::Timestamp;
 use crate::config::Config;
 use crate::system::Deadline;
 use crate::system::process::{self, RunError};
+
+pub use live_config::{LiveConfig, Release};
 
 const USUAL_PLACES: [&str; 4] = [
     "/usr/bin",
@@ -112,9 +115,7 @@ impl Slurm {
             None => {
                 let path = env::var_os("PATH").unwrap_or_default();
                 let on_path = env::split_paths(&path).filter(|dir| dir.is_absolute());
-                on_path
-                    .chain(USUAL_PLACES.map(|dir| Path::new(dir).to_owned()))
-                    .collect()
+                on_path.chain(USUAL_PLACES.map(PathBuf::from)).collect()
             }
         };
         dirs.into_iter()

@@ -2,28 +2,30 @@
 
 use std::collections::BTreeMap;
 
-use super::{Slurm, SlurmError, parse_time};
+use itertools::Itertools;
+
+use super::{LiveConfig, Slurm, SlurmError, parse_time};
 use crate::model::{ClusterNode, ControllerStart, NodeView, Outage, printable};
 
 impl Slurm {
     /// From `scontrol`, because `sinfo` can go on showing a state that the node has left.
     pub fn node(&self, name: &str) -> Result<NodeView, SlurmError> {
         // Asked on both sides: one controller's answer must not be credited to its successor.
-        let controller = self.setting("BOOT_TIME")?;
+        let controller = self.controller_start()?;
         let node = self.run("scontrol", &["show", "node", name])?;
-        if self.setting("BOOT_TIME")? != controller {
+        if self.controller_start()? != controller {
             return self.node(name);
         }
-        parse_node(&node, ControllerStart(controller)).ok_or(SlurmError::Unreadable("scontrol"))
+        parse_node(&node, controller).ok_or(SlurmError::Unreadable("scontrol"))
     }
 
-    fn setting(&self, name: &str) -> Result<String, SlurmError> {
-        let settings = self.run("scontrol", &["show", "config"])?;
-        let mut pairs = settings.lines().filter_map(|line| line.split_once('='));
-        let (_, value) = pairs
-            .find(|(key, _)| key.trim() == name)
-            .ok_or(SlurmError::Unreadable("scontrol"))?;
-        Ok(value.trim().to_owned())
+    fn controller_start(&self) -> Result<ControllerStart, SlurmError> {
+        let live = LiveConfig::ask(self)?;
+        let start = live
+            .get("BOOT_TIME")
+            .map(str::to_owned)
+            .map(ControllerStart);
+        start.ok_or(SlurmError::Unreadable("scontrol"))
     }
 
     /// Every node, by name.
@@ -89,8 +91,7 @@ fn parse_reason(text: &str) -> Outage {
 }
 
 fn parse_row(row: &str) -> Option<(String, ClusterNode)> {
-    let [name, state, gres, since, reason] =
-        itertools::Itertools::collect_array(row.splitn(5, '|'))?;
+    let [name, state, gres, since, reason] = row.splitn(5, '|').collect_array()?;
     let is_out = ["drain", "down", "fail", "reboot"]
         .iter()
         .any(|word| state.starts_with(word));

@@ -5,11 +5,13 @@ mod classify;
 #[cfg(test)]
 mod documented;
 mod incident;
+mod journal_text;
 mod parse;
 mod record;
 mod registers;
 
 pub use classify::{Assessment, GpuTraits, assess, recovery_class};
 pub use incident::{Assessed, Culprit, INCIDENT_WINDOW, Incident, incidents};
+pub use journal_text::JournalText;
 pub use parse::{continues_an_sxid, parse_message};
 pub use record::KmsgRecord;

@@ -70,14 +70,14 @@ fn only_problem(node: &Node, test: &str, status: &str) -> String {
     let answer = node.ask(&["doctor"]);
     let problems: Vec<_> = (answer.list("/tests").iter())
         .filter(|each| !each["fix"].is_null())
-        .map(|each| (each["test"].as_str(), each["status"].as_str()))
         .collect();
-    assert_eq!(problems, [(Some(test), Some(status))], "{answer}");
+    let [problem] = problems[..] else {
+        panic!("not exactly one problem: {answer}");
+    };
+    assert_eq!(problem["test"], test, "{answer}");
+    assert_eq!(problem["status"], status, "{answer}");
     assert_eq!(answer.code, i32::from(status == "fail"), "{answer}");
-    result(&answer, test)["fix"]["line"]
-        .as_str()
-        .unwrap()
-        .into()
+    problem["fix"]["line"].as_str().unwrap().into()
 }
 
 #[track_caller]

@@ -80,6 +80,29 @@ fn files_that_others_can_write_fail_until_the_fix_is_run() {
 }
 
 #[test]
+fn a_command_that_could_not_run_is_found_before_it_is_needed() {
+    for setting in [
+        "drain.command",
+        "repair.reset-command",
+        "repair.verify-command",
+    ] {
+        let node = protected_node().with_config("repair.allow = 'reset'");
+        let program = node.dir().join("a program");
+        node.configure("repair.reset-command = ['/bin/true']");
+        node.configure(&format!("{setting} = [{program:?}]"));
+        assert!(only_problem(&node, "commands", "warn").contains("command = ["));
+
+        write_file(&program, "#!/bin/sh\n");
+        fs::set_permissions(&program, Permissions::from_mode(0o644)).unwrap();
+        shell(&only_problem(&node, "commands", "warn"));
+        assert_no_problem(&node);
+
+        fs::set_permissions(&program, Permissions::from_mode(0o777)).unwrap();
+        assert!(only_problem(&node, "commands", "fail").contains("chmod go-w"));
+    }
+}
+
+#[test]
 fn a_state_directory_in_memory_fails() {
     let node = protected_node();
     let dir = node.dir().canonicalize().unwrap();

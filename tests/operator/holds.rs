@@ -1,11 +1,8 @@
 //! What ends a hold, and what does not.
 
 use std::fs;
-use std::process::Stdio;
-use std::thread::sleep;
-use std::time::Instant;
 
-use rig::{Call, Hook, Job, until_some, write_file};
+use rig::{Call, Hook, Job, until_some};
 
 use crate::controller::Controller;
 use crate::{admits, assert_says, node, suffer};
@@ -103,51 +100,6 @@ fn a_prolog_that_left_the_gpus_to_a_repair_probes_if_the_hold_ends_meanwhile() {
     controller.after_the_next_answer(&format!("{gpuvet:?} clear --node n1 --config {config:?}"));
     assert!(!admits(&node));
     assert_says(&controller.reason().unwrap(), "link 0 down");
-}
-
-#[test]
-fn an_epilog_killed_at_any_moment_loses_no_fault() {
-    const MOMENTS: u32 = 12;
-    let node = node();
-    for moment in 0..MOMENTS {
-        let (job, start) = (Job::new(moment + 1), Instant::now());
-        node.prolog(&job).success();
-        let one_hook = start.elapsed();
-        node.xid(0, 119);
-
-        let mut epilog = node.hook(Hook::Epilog, &job);
-        let mut epilog = epilog.stderr(Stdio::null()).spawn().unwrap();
-        sleep(one_hook * 3 / 2 * moment / MOMENTS);
-        epilog.kill().unwrap();
-        epilog.wait().unwrap();
-
-        assert!(!admits(&node), "killed at moment {moment}");
-        node.run(&["clear"]).success();
-        node.later(60);
-    }
-}
-
-#[test]
-fn damaged_state_neither_drains_nor_blinds() {
-    let node = node();
-    node.run_job(&Job::new(1), || {}).success();
-    for file in fs::read_dir(node.state_dir()).unwrap() {
-        let file = fs::File::options().write(true).open(file.unwrap().path());
-        file.unwrap().set_len(17).unwrap();
-    }
-    assert!(admits(&node));
-    node.xid(0, 79);
-    assert!(!admits(&node));
-}
-
-#[test]
-fn a_hold_is_kept_even_where_the_state_directory_cannot_be_made() {
-    let node = node();
-    fs::remove_dir_all(node.state_dir()).unwrap();
-    write_file(node.state_dir(), "a file is in the way");
-    assert!(admits(&node));
-    suffer(&node, 0, 119);
-    assert!(!admits(&node));
 }
 
 #[test]

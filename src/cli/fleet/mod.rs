@@ -1,6 +1,7 @@
 //! Commands that read saved logs and accounting rather than this node.
 
 mod accounting;
+mod caveats;
 mod charts;
 mod cluster;
 mod figures;

@@ -14,13 +14,13 @@ use serde::Serialize;
 use super::accounting::Accounting;
 use super::logs::Logs;
 use super::table::Table;
-use super::{cluster, figures, html, sections};
+use super::{caveats, cluster, figures, html, sections};
 use crate::cli::output::{FAINT, STRONG};
 use crate::cli::{Common, Exit, Outcome};
 use crate::fleet::accounting::{BadRow, Dates};
 use crate::fleet::logs::{HALF_A_YEAR, Settings};
 use crate::fleet::study::{Evidence, Hardware, Method, Model, Study, study};
-use crate::model::{counted, parse_duration};
+use crate::model::parse_duration;
 
 /// The period, if neither an option nor a file gives one.
 const USUAL_PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -212,81 +212,15 @@ impl Report {
             drains: accounting.drains,
         };
         if let Some(jobs) = &mut evidence.jobs {
-            jobs.drop_repeats();
-            if jobs.unknown_states > 0 {
-                let runs = counted(jobs.unknown_states, "job");
-                notes.push(format!(
-                    "{runs} with a State that is not Slurm's, taken not to have failed."
-                ));
-            }
-            if jobs.rounded_ends > 0 {
-                let runs = counted(jobs.rounded_ends, "job");
-                notes.push(format!(
-                    "{runs} with no seconds in End, so too few will seem failed by an error. Use sacct's own output."
-                ));
-            }
+            jobs.sort_and_drop_repeats();
+            notes.extend(caveats::of_jobs(jobs));
         }
         let study = study(&evidence, method);
         // The program is about to exit, and freeing millions of jobs one by one takes seconds.
         std::mem::forget(evidence);
-        notes.extend(caveats(&study));
+        notes.extend(caveats::of_study(&study));
         Self { study, notes }
     }
-}
-
-/// What the figures leave out, and how to get it.
-fn caveats(study: &Study) -> impl Iterator<Item = String> {
-    let skipped = study.skipped;
-    let lines = [
-        (
-            skipped.lines_without_a_date,
-            "skipped for lack of a usable time; syslog and the journal keep one",
-        ),
-        (skipped.lines_outside_the_period, "outside the period"),
-        (
-            skipped.lines_without_a_host,
-            "with no host name, and so matched to no job",
-        ),
-    ];
-    let lines = lines.into_iter().filter(|(lines, _)| *lines > 0);
-    let lines = lines.map(|(lines, why)| format!("{} {why}.", counted(lines, "error line")));
-
-    let unsized_nodes = study
-        .downtime
-        .as_ref()
-        .is_some_and(|downtime| downtime.gpu_hours_lost.is_none());
-    let strangers = study
-        .jobs
-        .as_ref()
-        .is_some_and(|jobs| jobs.total > 0 && jobs.hit == 0 && !study.xids.is_empty());
-    let jobs = study.jobs.as_ref();
-    let gaps = [
-        (
-            jobs.is_some_and(|jobs| jobs.total == 0),
-            "No job in the table ran in the period. Steps, and rows with no Start or NodeList, are skipped.",
-        ),
-        (
-            jobs.is_some_and(|jobs| jobs.total > 0 && jobs.gpu_hours == 0.0),
-            "No job has gres/gpu in AllocTRES, so jobs' GPU-hours show as 0.",
-        ),
-        (
-            study.gpus.is_none(),
-            "Give --gpus or --model for rates and availability.",
-        ),
-        (
-            unsized_nodes,
-            "Give --gpus-per-node or --model for the GPU-hours lost to drains.",
-        ),
-        (
-            strangers,
-            "No job met an error. Check that logs and jobs share their node names and time zone.",
-        ),
-    ];
-    lines.chain(
-        gaps.into_iter()
-            .filter(|(applies, _)| *applies)
-            .map(|(_, advice)| advice.into()),
-    )
 }
 
 impl fmt::Display for Report {

@@ -158,7 +158,7 @@ fn rows(incident: &SavedIncident) -> Vec<[String; 6]> {
     };
     let mut rows = vec![[
         when(incident),
-        incident.host.to_string(),
+        incident.host.node().to_string(),
         gpu(root),
         describe(root),
         rest.format(", ").to_string(),

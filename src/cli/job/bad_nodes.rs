@@ -20,7 +20,7 @@ pub struct BadNodes {
 
 /// The nodes that a job holds now. It has no comment yet, but its faulty nodes are already draining.
 #[derive(Default)]
-struct Allocation {
+struct CurrentNodes {
     nodes: BTreeSet<String>,
     drained: BTreeSet<String>,
 }
@@ -28,13 +28,13 @@ struct Allocation {
 impl BadNodes {
     pub fn of(node: &LocalNode, job: &str, local: Vec<RunReport>) -> anyhow::Result<Self> {
         // The controller comes first: a job can still move on while slurmdbd uses up the deadline.
-        let allocation = Allocation::of(node, job);
+        let current = CurrentNodes::of(node, job);
         let accounted = sources::in_accounting(node, job);
-        if let (true, Err(_), Err(error)) = (local.is_empty(), &accounted, &allocation) {
+        if let (true, Err(_), Err(error)) = (local.is_empty(), &accounted, &current) {
             bail!("cannot ask Slurm about job {job}: {error}");
         }
 
-        let Allocation { nodes, drained } = allocation.unwrap_or_default();
+        let CurrentNodes { nodes, drained } = current.unwrap_or_default();
         let mut bad_nodes = drained;
         for run in local.into_iter().chain(accounted.unwrap_or_default()) {
             // A node that failed an earlier run and was given to this one has since been repaired.
@@ -48,9 +48,9 @@ impl BadNodes {
     }
 }
 
-impl Allocation {
+impl CurrentNodes {
     fn of(node: &LocalNode, job: &str) -> anyhow::Result<Self> {
-        let mut allocation = Self::default();
+        let mut current = Self::default();
         let cluster = node.slurm.cluster()?;
         for component in node.slurm.queued_components(job)? {
             let nodes = component.nodes.parse::<Hostlist>()?.expand();
@@ -59,13 +59,13 @@ impl Allocation {
                 outage.is_some_and(|outage| outage.reason.starts_with(reason::PREFIX))
             };
             if matches!(&*component.state, "RUNNING" | "SUSPENDED") {
-                allocation.nodes.extend(nodes.iter().cloned());
+                current.nodes.extend(nodes.iter().cloned());
             }
-            allocation
+            current
                 .drained
                 .extend(nodes.iter().filter(is_drained).cloned());
         }
-        Ok(allocation)
+        Ok(current)
     }
 }
 

@@ -15,7 +15,7 @@ use crate::act::{LocalNode, Scrutiny};
 use crate::cli::output::{self, STRONG};
 use crate::cli::{Common, Exit, Outcome, history, snapshot};
 use crate::model::{Cursor, KernelLog, Moment, State, printable};
-use crate::probe::LogReader;
+use crate::probe::KmsgReader;
 use crate::views::ticket::{Dossier, Ticket};
 
 #[derive(Debug, clap::Args)]
@@ -87,7 +87,7 @@ fn whole_log(node: &LocalNode, now: &Moment) -> KernelLog {
         cursor: Some(cursor),
         ..State::default()
     };
-    LogReader::open(&node.config.paths, &at_boot, now).finish(&at_boot, now)
+    KmsgReader::open(&node.config.paths, &at_boot, now).finish(&at_boot, now)
 }
 
 fn name(ticket: &Ticket) -> String {

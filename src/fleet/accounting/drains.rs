@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{BadRow, Cells, Column, Dates};
-use crate::fleet::node_name;
+use crate::fleet::NodeName;
 use crate::model::PciAddress;
 
 pub const DRAIN_COLUMNS: [Column; 4] = [
@@ -18,7 +18,7 @@ const GPU_WORDS: [&str; 6] = ["gpu", "xid", "nvidia", "nvlink", "nvswitch", "dcg
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DrainEvent {
-    pub node: String,
+    pub node: NodeName,
     pub start: Timestamp,
     /// `None` if the node is still out.
     pub end: Option<Timestamp>,
@@ -50,7 +50,7 @@ impl DrainEvent {
         Ok(start
             .filter(|_| is_about_gpus && !node.is_empty())
             .map(|start| Self {
-                node: node_name(node),
+                node: NodeName::of(node),
                 start,
                 end,
                 code: numbered.and_then(|pair| pair[1].parse().ok()),

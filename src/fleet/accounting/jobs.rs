@@ -1,13 +1,14 @@
 //! The jobs in `sacct`'s output.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::rc::Rc;
 
+use compact_str::CompactString;
 use jiff::Timestamp;
 
 use super::{BadRow, Cells, Column, Dates};
 use crate::attribution::comment::{self, Entry, Fault};
-use crate::model::Hostlist;
+use crate::model::{Hostlist, gpus_in_tres};
 
 pub const JOB_COLUMNS: [Column; 10] = [
     Column::required(&["JobID", "JobIDRaw"]),
@@ -57,29 +58,26 @@ const OTHER_STATES: [&str; 24] = [
 #[derive(Clone, Debug)]
 pub struct Job {
     /// The plain number where the table gives it, since that is what the nodes record.
-    pub id: Box<str>,
+    pub id: CompactString,
     pub user: Option<Rc<str>>,
     pub start: Timestamp,
     /// `None` while it runs.
     pub end: Option<Timestamp>,
     pub has_failed: bool,
     pub gpus: u32,
-    /// A place in [`Jobs::node_lists`].
-    pub nodes: usize,
+    pub nodes: Hostlist,
 }
 
-/// Millions of jobs share a few users and node lists, so each is kept once.
 #[derive(Debug, Default)]
 pub struct Jobs {
     pub runs: Vec<Job>,
-    pub node_lists: Vec<Hostlist>,
     /// The hardware verdicts in comments, each with its job's id and end.
-    pub comments: Vec<(Box<str>, Timestamp, Fault)>,
+    pub comments: Vec<(CompactString, Timestamp, Fault)>,
     /// Runs in a state that is not one of Slurm's, which are taken not to have failed.
     pub unknown_states: usize,
     /// Rows whose end has lost its seconds, as it does in a spreadsheet.
     pub rounded_ends: usize,
-    places: HashMap<String, usize>,
+    /// Millions of jobs share a few users, so each is kept once.
     users: HashSet<Rc<str>>,
 }
 
@@ -110,8 +108,8 @@ impl Jobs {
             return Ok(());
         };
 
-        let id: Box<str> = if raw_id.is_empty() { id } else { raw_id }.as_ref().into();
-        let nodes = self.node_list(nodes)?;
+        let id = CompactString::new(if raw_id.is_empty() { id } else { raw_id });
+        let nodes = nodes.parse()?;
         for entry in comments.iter().flat_map(|text| comment::parse(text)) {
             if let Entry::Hardware(fault) = entry {
                 self.comments
@@ -130,28 +128,19 @@ impl Jobs {
             start,
             end,
             has_failed,
-            gpus: gpu_count(tres),
+            gpus: gpus_in_tres(tres).unwrap_or(0),
             nodes,
         });
         Ok(())
     }
 
-    /// Exports of adjoining months both list the jobs that crossed midnight, the first as still running.
-    pub fn drop_repeats(&mut self) {
+    /// Puts the runs in order of start, each once. Exports of adjoining months both list the jobs that
+    /// crossed midnight, the first as still running.
+    pub fn sort_and_drop_repeats(&mut self) {
         self.runs
             .sort_unstable_by(|a, b| (a.start, &a.id, b.end).cmp(&(b.start, &b.id, a.end)));
         self.runs
             .dedup_by(|later, kept| (later.start, &later.id) == (kept.start, &kept.id));
-    }
-
-    fn node_list(&mut self, text: &str) -> Result<usize, BadRow> {
-        if let Some(&place) = self.places.get(text) {
-            return Ok(place);
-        }
-        let place = self.node_lists.len();
-        self.node_lists.push(text.to_lowercase().parse()?);
-        self.places.insert(text.to_owned(), place);
-        Ok(place)
     }
 
     fn user(&mut self, name: &str) -> Rc<str> {
@@ -161,21 +150,4 @@ impl Jobs {
             name
         })
     }
-}
-
-/// `gres/gpu=8` is the total. Some sites track only its parts, such as `gres/gpu:h100=8`.
-fn gpu_count(tres: &str) -> u32 {
-    let tres = tres.to_ascii_lowercase();
-    let amounts = || {
-        tres.split(',')
-            .filter_map(|item| item.trim().split_once('='))
-    };
-    let number = |(_, amount): (&str, &str)| amount.parse::<u32>().ok();
-    let total = amounts()
-        .find(|(name, _)| *name == "gres/gpu")
-        .and_then(number);
-    let parts = amounts()
-        .filter(|(name, _)| name.starts_with("gres/gpu:"))
-        .filter_map(number);
-    total.unwrap_or_else(|| parts.fold(0, u32::saturating_add))
 }

@@ -1,12 +1,13 @@
 //! Folds a device's repeats of one message as they are read.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::judge::Role;
+use crate::fleet::NodeName;
 use crate::model::{Blame, Class, EventName, GpuUuid, Message, PciAddress};
 use crate::xid::Assessment;
 
@@ -36,7 +37,7 @@ impl Micros {
 }
 
 /// Times can be compared only on the same clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Clock {
     Wall,
     /// The time since one boot in one file, both counted in order of reading.
@@ -61,9 +62,9 @@ impl Clock {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Host {
-    Named(String),
+    Named(NodeName),
     /// Whichever machine this file came from.
-    OfFile(String),
+    OfFile(Rc<str>),
 }
 
 impl Host {
@@ -73,19 +74,17 @@ impl Host {
             Self::OfFile(_) => None,
         }
     }
-}
 
-impl fmt::Display for Host {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+    pub fn node(&self) -> NodeName {
         match self {
-            Self::Named(name) => f.write_str(name),
-            Self::OfFile(file) => write!(f, "({file})"),
+            Self::Named(name) => name.clone(),
+            Self::OfFile(file) => NodeName::unknown_in(file),
         }
     }
 }
 
 /// What lines must share to count as repeats.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Kind {
     pub name: EventName,
     pub pci: Option<PciAddress>,
@@ -129,7 +128,7 @@ pub struct Burst {
 #[derive(Debug, Default)]
 pub struct Bursts {
     all: Vec<Burst>,
-    series: BTreeMap<(Host, Clock, Kind), Series>,
+    series: HashMap<(Host, Clock, Kind), Series>,
 }
 
 #[derive(Debug, Default)]

@@ -1,16 +1,19 @@
 //! The entries that `journalctl -o json` and its relatives print.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::prefix::Prefix;
 use super::stamp::Stamp;
 use crate::fleet::LONGEST_LINE;
+use crate::xid::JournalText;
 
 #[derive(Deserialize)]
 pub struct JournalEntry {
     #[serde(rename = "MESSAGE")]
-    message: Field,
+    message: JournalText,
     #[serde(rename = "__REALTIME_TIMESTAMP")]
     received: Option<String>,
     #[serde(rename = "_HOSTNAME")]
@@ -21,14 +24,6 @@ pub struct JournalEntry {
     tag: Option<String>,
 }
 
-/// journalctl writes text that is not printable UTF-8 as an array of bytes.
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Field {
-    Text(String),
-    Bytes(Vec<u8>),
-}
-
 impl JournalEntry {
     /// `-o json-seq` and `-o json-sse` put a mark before each entry.
     pub fn parse(line: &str) -> Option<Self> {
@@ -37,11 +32,8 @@ impl JournalEntry {
             .then(|| serde_json::from_str(json.trim_end_matches(',')).ok())?
     }
 
-    pub fn message(&self) -> String {
-        match &self.message {
-            Field::Text(text) => text.clone(),
-            Field::Bytes(bytes) => String::from_utf8_lossy(bytes).into_owned(),
-        }
+    pub fn message(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.message.as_bytes())
     }
 
     /// Entries saved with `--output-fields` may not say where they came from.

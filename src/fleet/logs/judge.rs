@@ -4,7 +4,7 @@ use crate::model::{Blame, Class, ClassOverrides, EventKind, EventName, Message};
 use crate::xid::{Assessment, GpuTraits, assess, continues_an_sxid};
 
 /// How a line relates to the error that it tells of. The least is the best witness.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Role {
     Error,
     /// The `Severity` line under an SXid.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use super::journal::{JournalEntry, PrettyJournal};
 use super::judge::assess_saved;
 use super::prefix::Prefix;
 use super::stamp::{Calendar, Stamp};
-use crate::fleet::{Span, node_name};
+use crate::fleet::{NodeName, Span};
 use crate::model::{ClassOverrides, DIGEST_MARKER};
 use crate::xid::parse_message;
 
@@ -89,7 +90,7 @@ pub struct LogFile {
 
 pub struct LogReader<'a> {
     settings: &'a Settings,
-    name: String,
+    name: Rc<str>,
     index: usize,
     calendar: Calendar,
     pretty: Option<PrettyJournal>,
@@ -108,7 +109,7 @@ impl<'a> LogReader<'a> {
     pub fn new(name: &str, index: usize, horizon: Timestamp, settings: &'a Settings) -> Self {
         Self {
             settings,
-            name: name.to_owned(),
+            name: name.into(),
             index,
             calendar: Calendar {
                 zone: settings.zone.clone(),
@@ -269,7 +270,7 @@ impl<'a> LogReader<'a> {
         let wall = prefix.stamp.and_then(|stamp| self.date(stamp));
 
         let host = match &prefix.host {
-            Some(host) => Host::Named(node_name(host)),
+            Some(host) => Host::Named(NodeName::of(host)),
             None => Host::OfFile(self.name.clone()),
         };
         let context = self.hosts.entry(host.clone()).or_default();

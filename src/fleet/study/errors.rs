@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{Evidence, Method, later_by};
 use crate::fleet::logs::{Host, SavedIncident};
-use crate::fleet::{node_name, short_name};
+use crate::fleet::{NodeName, short_name};
 use crate::model::{Cause, Class, DigestKind, EventKind, EventName, GpuId, GpuUuid, PciAddress};
 
 /// A hook records an error when it next runs, so its records of one error can be this far apart.
@@ -24,7 +24,7 @@ const FIRST_SXID: u32 = 10_000;
 
 #[derive(Clone, Debug)]
 pub struct Error {
-    pub node: String,
+    pub node: NodeName,
     pub name: EventName,
     pub pci: Option<PciAddress>,
     pub gpu: Option<GpuId>,
@@ -36,7 +36,7 @@ pub struct Error {
 
 #[derive(Clone, Debug)]
 pub struct Fault {
-    pub node: String,
+    pub node: NodeName,
     pub gpu: Option<GpuId>,
     pub at: Timestamp,
     pub what: Option<String>,
@@ -97,7 +97,8 @@ impl Observations {
 
         // gpuvet's records stand in for the kernel log only on nodes that have none.
         let recorded = Self::recorded(evidence);
-        let logged: HashSet<String> = seen.errors.iter().map(|error| error.node.clone()).collect();
+        let logged: HashSet<NodeName> =
+            seen.errors.iter().map(|error| error.node.clone()).collect();
         let unlogged = recorded
             .errors
             .into_iter()
@@ -127,7 +128,7 @@ impl Observations {
             return;
         };
 
-        let node = incident.host.to_string();
+        let node = incident.host.node();
         let roots = || {
             incident
                 .culprits
@@ -174,7 +175,7 @@ impl Observations {
         for digest in evidence.entries.iter().map(|entry| &entry.digest) {
             let subject = &digest.subject;
             let sighting = Fault {
-                node: node_name(&digest.node),
+                node: NodeName::of(&digest.node),
                 gpu: subject.gpu.clone(),
                 at: digest.time,
                 what: subject.check.map(|check| check.to_string()),
@@ -194,7 +195,7 @@ impl Observations {
         }
         for (_, ended, comment) in evidence.jobs.iter().flat_map(|jobs| &jobs.comments) {
             let fault = Fault {
-                node: node_name(&comment.node),
+                node: NodeName::of(&comment.node),
                 gpu: comment.gpu.clone(),
                 at: comment.at.unwrap_or(*ended),
                 what: Some(comment.kind.clone()),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use crate::fleet::node_name;
+use crate::fleet::NodeName;
 use crate::model::{BadHostlist, Hostlist};
 
 #[derive(Clone, Debug, Default)]
@@ -20,7 +20,7 @@ pub struct Model {
     pub name: String,
     pub gpus_per_node: u32,
     pub memory_gb: Option<f64>,
-    pub nodes: BTreeSet<String>,
+    pub nodes: BTreeSet<NodeName>,
 }
 
 impl Hardware {
@@ -43,7 +43,7 @@ impl Hardware {
         self.memory_gb.or(mean)
     }
 
-    pub fn gpus_in(&self, node: &str) -> Option<u32> {
+    pub fn gpus_in(&self, node: &NodeName) -> Option<u32> {
         let model = self.models.iter().find(|model| model.nodes.contains(node));
         model
             .map(|model| model.gpus_per_node)
@@ -63,7 +63,7 @@ impl Model {
             let Some((name, gpus_per_node)) = gpus_in_gres(gres) else {
                 continue;
             };
-            let node = node_name(node);
+            let node = NodeName::of(node);
             let is_alike =
                 |model: &&mut Self| model.name == name && model.gpus_per_node == gpus_per_node;
             match models.iter_mut().find(is_alike) {
@@ -122,7 +122,7 @@ impl FromStr for Model {
                 .parse::<Hostlist>()?
                 .expand()
                 .iter()
-                .map(|node| node_name(node))
+                .map(|node| NodeName::of(node))
                 .collect(),
         })
     }

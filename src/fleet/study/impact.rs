@@ -10,8 +10,8 @@ use serde::Serialize;
 use super::errors::{Error, RECORDING_DELAY};
 use super::verdicts::Verdict;
 use super::{Method, hours, later_by};
-use crate::fleet::accounting::{Job, Jobs};
-use crate::fleet::without_domain;
+use crate::fleet::NodeName;
+use crate::fleet::accounting::Job;
 use crate::model::{Cause, EventName, GpuId};
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -90,131 +90,146 @@ pub struct Impact<'a> {
     pub bystanders: Vec<Bystanders<'a>>,
 }
 
-/// One node's errors, indexed so that a job finds its own by bisection.
-struct NodeErrors {
-    places: Range<usize>,
-    /// The latest end of any error up to each.
-    reach: Vec<Timestamp>,
+/// Finds each job's errors. Jobs must come in order of start, so that errors which are over can be left behind.
+struct Sweep<'a> {
+    errors: &'a [Error],
+    /// For each node, the places of the errors that a later job may still meet.
+    ahead: HashMap<NodeName, Range<usize>>,
 }
 
-impl NodeErrors {
-    fn index(errors: &[Error]) -> HashMap<&str, Self> {
-        let mut start = 0;
+impl<'a> Sweep<'a> {
+    fn over(errors: &'a [Error]) -> Self {
+        let mut places = 0..0;
         let nodes = errors.chunk_by(|a, b| a.node == b.node).map(|own| {
-            let places = start..start + own.len();
-            start = places.end;
-            let reach = own.iter().scan(Timestamp::MIN, |reach, error| {
-                *reach = error.last.max(*reach);
-                Some(*reach)
-            });
-            (
-                &*own[0].node,
-                Self {
-                    places,
-                    reach: reach.collect(),
-                },
-            )
+            places = places.end..places.end + own.len();
+            (own[0].node.clone(), places.clone())
         });
-        nodes.collect()
+        Self {
+            errors,
+            ahead: nodes.collect(),
+        }
     }
 
-    fn during<'a>(
-        &self,
-        job: &'a Job,
-        errors: &'a [Error],
-    ) -> impl Iterator<Item = usize> + use<'a> {
-        let over = self.reach.partition_point(|reach| *reach < job.start);
+    /// The places of the errors on the job's nodes while it ran.
+    fn errors_during(&mut self, job: &Job) -> Vec<usize> {
+        let errors = self.errors;
+        let is_over = |place: usize| errors[place].last < job.start;
         // Accounting drops fractions of a second, so an error in a job's last second seems to follow it.
         let end = job.end.map_or(i64::MAX, |end| end.as_second());
-        (self.places.start + over..self.places.end)
-            .take_while(move |place| errors[*place].first.as_second() <= end)
-            .filter(|place| errors[*place].last >= job.start)
+        let has_begun = |place: &usize| errors[*place].first.as_second() <= end;
+
+        let mut met = Vec::new();
+        job.nodes.for_each_name(|node| {
+            if let Some(ahead) = self.ahead.get_mut(&NodeName::of(node)) {
+                ahead.start += ahead.clone().take_while(|place| is_over(*place)).count();
+                let begun = ahead.clone().take_while(has_begun);
+                met.extend(begun.filter(|place| !is_over(*place)));
+            }
+        });
+        met
     }
+}
+
+/// An error that came while a job ran.
+#[derive(Clone, Copy)]
+struct Encounter<'a> {
+    place: usize,
+    error: &'a Error,
+    /// Whether the job failed just afterwards.
+    was_its_end: bool,
 }
 
 impl<'a> Impact<'a> {
+    /// `jobs` must be in order of start.
     pub fn of(
-        jobs: &'a Jobs,
+        jobs: &'a [Job],
         errors: &'a [Error],
         verdicts: &'a [Verdict],
         method: &Method,
     ) -> Self {
-        let index = NodeErrors::index(errors);
-        let troubled: Vec<Vec<&NodeErrors>> = jobs
-            .node_lists
-            .iter()
-            .map(|list| {
-                list.expand()
-                    .iter()
-                    .filter_map(|node| index.get(without_domain(node)))
-                    .collect()
-            })
-            .collect();
+        debug_assert!(jobs.is_sorted_by_key(|job| job.start));
         let blamed = verdicts
             .iter()
-            .filter(|verdict| verdict.cause == Cause::Hardware);
-        let blamed = blamed.into_group_map_by(|verdict| &*verdict.job);
+            .filter(|verdict| verdict.cause == Cause::Hardware)
+            .into_group_map_by(|verdict| &*verdict.job);
+        let is_in_the_period = |job: &Job| {
+            job.start < method.period.end && job.end.is_none_or(|end| method.period.start <= end)
+        };
 
+        let mut sweep = Sweep::over(errors);
         let mut impact = Self {
             bystanders: vec![Bystanders::default(); errors.len()],
             ..Self::default()
         };
-        for (run, job) in jobs.runs.iter().enumerate() {
-            if job.start >= method.period.end
-                || job.end.is_some_and(|end| end < method.period.start)
-            {
+        for (run, job) in jobs.iter().enumerate() {
+            if !is_in_the_period(job) {
                 continue;
             }
-            let met = troubled[job.nodes]
-                .iter()
-                .flat_map(|node| node.during(job, errors));
-            let met: Vec<_> = met
-                .map(|place| (place, is_failed_by(job, &errors[place], method)))
-                .collect();
-            impact.count(job, &met, errors);
-
-            let killers = met
-                .iter()
-                .filter(|(place, failed)| *failed && errors[*place].is_fatal);
-            let killers =
-                killers.map(|(place, _)| (&*errors[*place].node, errors[*place].gpu.as_ref()));
-            let own = blamed
-                .get(&*job.id)
+            let encounter = |place| Encounter {
+                place,
+                error: &errors[place],
+                was_its_end: is_failed_by(job, &errors[place], method),
+            };
+            let met: Vec<_> = sweep
+                .errors_during(job)
                 .into_iter()
-                .flatten()
-                .filter(|verdict| is_about(verdict, job));
-            let own = own.map(|verdict| (&*verdict.node, verdict.gpu.as_ref()));
-            let (killers, own): (Vec<_>, Vec<_>) = (killers.collect(), own.collect());
+                .map(encounter)
+                .collect();
+            let verdicts = blamed.get(&*job.id).map_or(&[][..], Vec::as_slice);
 
-            let totals = &mut impact.totals;
-            totals.total += 1;
-            totals.gpu_hours += f64::from(job.gpus) * hours(&method.clip(job.start, job.end));
-            totals.failed_by_hardware += usize::from(!killers.is_empty());
-            totals.confirmed += usize::from(!killers.is_empty() && !own.is_empty());
-            let spent = f64::from(job.gpus) * hours(&(job.start..job.end.unwrap_or(job.start)));
-            if job.has_failed && !(killers.is_empty() && own.is_empty()) {
-                totals.lost_to_hardware += 1;
-                totals.gpu_hours_lost_to_hardware += spent;
-                let places = killers.into_iter().chain(own);
-                impact
-                    .casualties
-                    .extend(places.map(|(node, gpu)| Casualty { run, node, gpu }));
-            } else if met.iter().any(|(_, failed)| *failed) {
-                totals.gpu_hours_lost_to_other_errors += spent;
-            }
+            impact.totals.total += 1;
+            impact.totals.gpu_hours += gpu_hours(job, method.clip(job.start, job.end));
+            impact.count_hits(job, &met);
+            impact.count_losses(run, job, &met, verdicts);
         }
         impact
     }
 
-    /// `met` holds each error's place, and whether the job failed by it. A job counts once for each Xid.
-    fn count(&mut self, job: &'a Job, met: &[(usize, bool)], errors: &[Error]) {
+    fn count_losses(
+        &mut self,
+        run: usize,
+        job: &Job,
+        met: &[Encounter<'a>],
+        verdicts: &[&'a Verdict],
+    ) {
+        let casualty = |node: &'a NodeName, gpu: &'a Option<GpuId>| Casualty {
+            run,
+            node,
+            gpu: gpu.as_ref(),
+        };
+        let estimated: Vec<_> = met
+            .iter()
+            .filter(|met| met.was_its_end && met.error.is_fatal)
+            .map(|met| casualty(&met.error.node, &met.error.gpu))
+            .collect();
+        let judged: Vec<_> = verdicts
+            .iter()
+            .filter(|verdict| is_about(verdict, job))
+            .map(|verdict| casualty(&verdict.node, &verdict.gpu))
+            .collect();
+
+        let totals = &mut self.totals;
+        totals.failed_by_hardware += usize::from(!estimated.is_empty());
+        totals.confirmed += usize::from(!estimated.is_empty() && !judged.is_empty());
+        let spent = gpu_hours(job, job.start..job.end.unwrap_or(job.start));
+        if job.has_failed && !(estimated.is_empty() && judged.is_empty()) {
+            totals.lost_to_hardware += 1;
+            totals.gpu_hours_lost_to_hardware += spent;
+            self.casualties.extend(estimated.into_iter().chain(judged));
+        } else if met.iter().any(|met| met.was_its_end) {
+            totals.gpu_hours_lost_to_other_errors += spent;
+        }
+    }
+
+    /// A job counts once for each Xid.
+    fn count_hits(&mut self, job: &'a Job, met: &[Encounter]) {
         let mut names: BTreeMap<EventName, bool> = BTreeMap::new();
-        for &(place, failed) in met {
-            *names.entry(errors[place].name).or_default() |= failed;
+        for met in met {
+            *names.entry(met.error.name).or_default() |= met.was_its_end;
             if let Some(user) = job.user.as_deref() {
-                self.bystanders[place].running.add(user);
-                if failed {
-                    self.bystanders[place].failed.add(user);
+                self.bystanders[met.place].running.add(user);
+                if met.was_its_end {
+                    self.bystanders[met.place].failed.add(user);
                 }
             }
         }
@@ -226,6 +241,10 @@ impl<'a> Impact<'a> {
             toll.failed += usize::from(failed);
         }
     }
+}
+
+fn gpu_hours(job: &Job, stretch: Range<Timestamp>) -> f64 {
+    f64::from(job.gpus) * hours(&stretch)
 }
 
 fn is_failed_by(job: &Job, error: &Error, method: &Method) -> bool {

@@ -132,7 +132,7 @@ fn rank<'a, Subject: Hash + Eq + ToString>(
             .iter()
             .map(|fault| &fault.node)
             .unique()
-            .cloned()
+            .map(ToString::to_string)
             .collect(),
         faults: episodes(faults.iter().copied(), |_| Some(())).len(),
         failed_jobs: runs.get(subject).map_or(0, distinct),

@@ -123,7 +123,7 @@ pub fn study(evidence: &Evidence, method: &Method) -> Study {
     let impact = evidence
         .jobs
         .as_ref()
-        .map(|jobs| Impact::of(jobs, &seen.errors, &verdicts, method));
+        .map(|jobs| Impact::of(&jobs.runs, &seen.errors, &verdicts, method));
     let rates = rates::by_name(&seen.errors, impact.as_ref(), &verdicts, method);
     let (xids, other_errors) = rates.into_iter().partition(ErrorRate::is_an_xid);
     let faults = errors::episodes(&seen.faults, |fault| Some(&fault.node));

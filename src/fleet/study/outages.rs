@@ -8,12 +8,12 @@ use serde::Serialize;
 
 use super::errors::{Fault, Response, episodes};
 use super::{Evidence, Method, hours, total};
-use crate::fleet::node_name;
+use crate::fleet::NodeName;
 use crate::model::{Digest, DigestKind, GpuId, Subject};
 
 #[derive(Clone, Debug)]
 struct Outage {
-    node: String,
+    node: NodeName,
     start: Timestamp,
     end: Option<Timestamp>,
 }
@@ -86,7 +86,7 @@ fn outages(evidence: &Evidence) -> Vec<Outage> {
         .collect();
 
     let digests = evidence.entries.iter().map(|entry| &entry.digest);
-    for (node, own) in digests.into_group_map_by(|digest| node_name(&digest.node)) {
+    for (node, own) in digests.into_group_map_by(|digest| NodeName::of(&digest.node)) {
         by_node
             .entry(node)
             .or_insert_with_key(|node| held(node, own));
@@ -105,7 +105,7 @@ fn outages(evidence: &Evidence) -> Vec<Outage> {
 }
 
 /// A node is out from its first hold until its last has ended, or it is resumed.
-fn held(node: &str, mut digests: Vec<&Digest>) -> Vec<Outage> {
+fn held(node: &NodeName, mut digests: Vec<&Digest>) -> Vec<Outage> {
     digests.sort_by_key(|digest| digest.time);
     let mut outages: Vec<Outage> = Vec::new();
     let mut holds: Vec<&Subject> = Vec::new();
@@ -128,7 +128,7 @@ fn held(node: &str, mut digests: Vec<&Digest>) -> Vec<Outage> {
         }
         match (was_out, holds.is_empty(), outages.last_mut()) {
             (false, false, _) => outages.push(Outage {
-                node: node.to_owned(),
+                node: node.clone(),
                 start: *time,
                 end: None,
             }),
@@ -161,7 +161,7 @@ impl WouldDrain {
             });
             let nodes = drains
                 .iter()
-                .map(|fault| fault.node.clone())
+                .map(|fault| fault.node.to_string())
                 .sorted()
                 .dedup();
             Drains {

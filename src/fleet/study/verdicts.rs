@@ -8,14 +8,14 @@ use serde::Serialize;
 
 use super::errors::distinct;
 use super::{Evidence, Method};
-use crate::fleet::node_name;
+use crate::fleet::NodeName;
 use crate::model::{Cause, GpuId};
 
 /// One node's verdict on one run. A node's history and the job's comment may both give it.
 #[derive(Clone, Debug)]
 pub struct Verdict {
     pub job: String,
-    pub node: String,
+    pub node: NodeName,
     pub at: Timestamp,
     pub cause: Cause,
     pub code: Option<u32>,
@@ -64,7 +64,7 @@ pub fn gather(evidence: &Evidence, method: &Method) -> Vec<Verdict> {
         if let (Some(job), Some(cause), false) = (subject.job, subject.cause, defers) {
             let verdict = Verdict {
                 job: job.to_string(),
-                node: node_name(node),
+                node: NodeName::of(node),
                 at: entry.digest.time,
                 cause,
                 code: subject.code,
@@ -77,7 +77,7 @@ pub fn gather(evidence: &Evidence, method: &Method) -> Vec<Verdict> {
     let comments = evidence.jobs.iter().flat_map(|jobs| &jobs.comments);
     let commented = comments.map(|(job, ended, fault)| Verdict {
         job: job.to_string(),
-        node: node_name(&fault.node),
+        node: NodeName::of(&fault.node),
         at: fault.at.unwrap_or(*ended),
         cause: Cause::Hardware,
         code: fault.code,

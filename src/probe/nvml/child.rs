@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Barrier, OnceLock, mpsc};
 use std::thread;
 
+use itertools::Itertools;
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
 use rustix::fs::Access;
@@ -41,8 +42,7 @@ pub fn serve_if_asked() {
     if arguments.next().is_none_or(|first| first != FLAG) {
         return;
     }
-    let Some([parent, depth, library, host_root]) = itertools::Itertools::collect_array(arguments)
-    else {
+    let Some([parent, depth, library, host_root]) = arguments.collect_array() else {
         return;
     };
     let Ok(depth) = depth.to_string_lossy().parse() else {

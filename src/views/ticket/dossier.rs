@@ -41,7 +41,7 @@ impl Dossier {
     /// The kernel's log ends at a reboot and overwrites itself, so the lines saved with holds fill in.
     pub fn kernel_log(&self) -> String {
         let Snapshot { observation, .. } = &self.snapshot;
-        let in_the_log = self.log.events.iter().map(line).collect_vec();
+        let in_the_log = self.log.events.iter().map(Event::to_string).collect_vec();
         let without_stamp = |line: &str| Some(line.split_once("] ")?.1.to_owned());
         let still_there: HashSet<_> = in_the_log.iter().map(|line| without_stamp(line)).collect();
 
@@ -61,7 +61,7 @@ impl Dossier {
         }
         if let Some(last_look) = &self.snapshot.state.last_look {
             let before_crash = observation.log.before_crash.iter();
-            lines.extend(before_crash.map(|event| (last_look, line(event))));
+            lines.extend(before_crash.map(|event| (last_look, event.to_string())));
         }
         lines.extend(in_the_log.into_iter().map(|line| (&observation.now, line)));
 
@@ -75,9 +75,4 @@ impl Dossier {
         }
         text
     }
-}
-
-fn line(event: &Event) -> String {
-    let seconds = event.at.since_boot().as_secs_f64();
-    format!("[{seconds:.6}] {}", event.message)
 }

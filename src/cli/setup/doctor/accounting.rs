@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use super::controller::LiveConfig;
 use super::test::{Fix, Test, Topic};
 use crate::act::LocalNode;
-use crate::slurm::SlurmError;
+use crate::slurm::{LiveConfig, SlurmError};
 
 const SLURMDBD: &str = "accounting_storage/slurmdbd";
 

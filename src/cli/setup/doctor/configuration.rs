@@ -35,7 +35,6 @@ pub fn others_can_write(path: &Path) -> bool {
 }
 
 pub fn judge(file: &Path, finding: Finding) -> Test {
-    let lock_down = |path| Fix::run(format!("chown root {0} && chmod go-w {0}", quoted(path)));
     let name = file.display();
     match finding {
         Finding::Absent => Test::ok(Topic::Config, format!("no {name}, so the defaults apply")),
@@ -46,11 +45,11 @@ pub fn judge(file: &Path, finding: Finding) -> Test {
                 "another user can write {}, and so make root run anything",
                 path.display()
             ),
-            lock_down(&*path),
+            Fix::lock_down(&path),
         ),
         Finding::Refused(error) => {
             let fix = match error {
-                ConfigError::Untrusted(_) => lock_down(file),
+                ConfigError::Untrusted(_) => Fix::lock_down(file),
                 ConfigError::Invalid { line, .. } => {
                     Fix::run(format!("${{EDITOR:-vi}} +{line} {}", quoted(file)))
                 }

@@ -1,70 +1,9 @@
 //! What slurmctld says of itself and of this node.
 
-use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::test::{Fix, Test, Topic};
-use crate::slurm::{Slurm, SlurmError};
-
-/// Where slurmd keeps its copy of the configuration in configless mode.
-const CACHED_SLURM_CONF: &str = "/run/slurm/conf/slurm.conf";
-
-/// A Slurm release, as its year and month.
-pub type Release = (u8, u8);
-
-/// The settings that the controller is running with, whatever the files say by now.
-pub struct LiveConfig(Vec<(String, String)>);
-
-impl LiveConfig {
-    pub fn ask(slurm: &Slurm) -> Result<Self, SlurmError> {
-        Ok(Self::parse(&slurm.run("scontrol", &["show", "config"])?))
-    }
-
-    pub fn parse(shown: &str) -> Self {
-        let settings = shown.lines().filter_map(|line| {
-            let (key, value) = line.split_once('=')?;
-            // From 24.05 a key can repeat, as `Prolog[0]` and `Prolog[1]`.
-            let key = key.split('[').next()?.trim();
-            let value = value.trim();
-            (!["", "(null)"].contains(&value)).then(|| (key.to_owned(), value.to_owned()))
-        });
-        Self(settings.collect())
-    }
-
-    pub fn all<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {
-        let matching = self.0.iter().filter(move |(each, _)| each == key);
-        matching.map(|(_, value)| value.as_str())
-    }
-
-    pub fn get<'a>(&'a self, key: &'a str) -> Option<&'a str> {
-        self.all(key).next()
-    }
-
-    /// A setting such as `Alloc,DeferBatch`.
-    pub fn flags<'a>(&'a self, key: &'a str) -> Vec<&'a str> {
-        self.all(key).flat_map(|list| list.split(',')).collect()
-    }
-
-    /// A setting such as `300 sec`.
-    pub fn seconds(&self, key: &str) -> Option<u64> {
-        self.get(key)?.split(' ').next()?.parse().ok()
-    }
-
-    pub fn release(&self) -> Option<Release> {
-        let mut numbers = self.get("SLURM_VERSION")?.split('.').map(str::parse);
-        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
-    }
-
-    /// This node's slurm.conf, beside which Slurm looks for its other files.
-    pub fn local_file(&self) -> PathBuf {
-        let on_controller = Path::new(self.get("SLURM_CONF").unwrap_or(CACHED_SLURM_CONF));
-        match env::var_os("SLURM_CONF") {
-            Some(chosen) => chosen.into(),
-            None if !on_controller.exists() => CACHED_SLURM_CONF.into(),
-            None => on_controller.into(),
-        }
-    }
-}
+use crate::slurm::{LiveConfig, Slurm, SlurmError};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct NodeRecord {
@@ -132,16 +71,6 @@ pub fn judge(
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn repeated_keys_are_gathered_and_null_is_no_value() {
-        let live = LiveConfig::parse(
-            "Prolog[0]  = /a\nProlog[1] = /b\nPrologFlags = (null)\nSLURM_VERSION = 24.05.1\n",
-        );
-        assert_eq!(live.all("Prolog").collect::<Vec<_>>(), ["/a", "/b"]);
-        assert_eq!(live.get("PrologFlags"), None);
-        assert_eq!(live.release(), Some((24, 5)));
-    }
 
     #[test]
     fn gpus_of_every_type_are_counted_and_nothing_else() {

@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::controller::{LiveConfig, NodeRecord};
+use super::controller::NodeRecord;
 use super::test::{Fix, Test, Topic};
 use crate::model::{Gpu, GresLayout, Hardware, ProbeEnd, counted, fold_hostnames};
-use crate::slurm::gres;
+use crate::slurm::{LiveConfig, gres};
 
 pub fn observe(live: &LiveConfig, node: &str) -> GresLayout {
     gres::layout(&live.local_file(), node, true)

@@ -5,11 +5,11 @@ use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::controller::{LiveConfig, Release};
 use super::installation::Installation;
 use super::test::{Fix, Test, Topic, quoted};
 use crate::config::Paths;
 use crate::hooks::Hook;
+use crate::slurm::{LiveConfig, Release};
 
 /// Before this release, the last `Prolog=` line hides the others.
 const REPEATED_LINES_SINCE: Release = (24, 5);

@@ -15,6 +15,7 @@ mod mode;
 mod plugin;
 mod prolog_flags;
 mod report;
+mod site_commands;
 mod state_dir;
 mod test;
 mod test_job;
@@ -25,7 +26,8 @@ use jiff::Timestamp;
 use crate::act::{LocalNode, Scrutiny};
 use crate::cli::{Common, Exit, Outcome};
 use crate::model::{Hardware, Observation};
-use controller::{LiveConfig, NodeRecord};
+use crate::slurm::LiveConfig;
+use controller::NodeRecord;
 use installation::Installation;
 use report::Report;
 use test::{Status, Test, Topic};
@@ -58,9 +60,13 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
         if let Some(observation) = &observation {
             tests.extend(test_node(&node, observation, &installation)?);
         }
-        let gpus = observation.map_or(Some(Hardware::default()), |seen| seen.hardware);
         let test_job = Some(&*arguments.srun_options).filter(|_| arguments.test_job);
-        tests.extend(test_slurm(&node, gpus.as_ref(), &installation, test_job));
+        tests.extend(test_slurm(
+            &node,
+            observation.as_ref(),
+            &installation,
+            test_job,
+        ));
     }
 
     let has_failed = tests.iter().any(|test| test.status == Status::Fail);
@@ -86,6 +92,12 @@ fn test_node(
 
     let (file, policy) = (&installation.config, node.config.policy());
     let mut tests = mode::judge(&policy, node.state().pause, Timestamp::now(), file);
+    let commands = site_commands::observe(&node.config);
+    tests.extend(
+        commands
+            .iter()
+            .map(|command| site_commands::judge(command, file)),
+    );
     tests.push(state_dir::judge(&state_dir, &node.name, file));
     tests.extend(kernel_log::judge(&kernel_log::observe(
         &node.config.paths,
@@ -95,10 +107,10 @@ fn test_node(
     Ok(tests)
 }
 
-/// `hardware` is `None` while a repair keeps us from looking.
+/// `observation` is `None` on a node without GPUs.
 fn test_slurm(
     node: &LocalNode,
-    hardware: Option<&Hardware>,
+    observation: Option<&Observation>,
     installation: &Installation,
     test_job: Option<&[String]>,
 ) -> Vec<Test> {
@@ -107,7 +119,7 @@ fn test_slurm(
         Err(error) => return vec![controller::judge_silence(&error, &installation.config)],
     };
     let record = NodeRecord::ask(&node.slurm, &node.name);
-    let expects_gpus = hardware.is_none_or(|hardware| hardware != &Hardware::default());
+    let expects_gpus = observation.is_some();
     let mut tests = vec![controller::judge(&live, &record, &node.name, expects_gpus)];
 
     let plugin = plugin::observe(&node.slurm, &live);
@@ -119,7 +131,9 @@ fn test_slurm(
 
     let mut programs = hooks::observe(&live, &node.config.paths);
     tests.extend(prolog_flags::judge(&live, &node.config.timeouts));
-    if let Some(hardware) = hardware {
+    // A repair keeps us from looking at the GPUs, which is not the same as there being none.
+    let no_gpus = Hardware::default();
+    if let Some(hardware) = observation.map_or(Some(&no_gpus), |seen| seen.hardware.as_ref()) {
         let layout = gres::observe(&live, &node.name);
         tests.extend(gres::judge(&record, &layout, hardware, &node.name));
     }

@@ -5,11 +5,10 @@ use std::fs;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use super::controller::{LiveConfig, Release};
 use super::installation::Installation;
 use super::test::{Fix, Test, Topic, quoted};
 use crate::config::DEFAULT_PATH;
-use crate::slurm::Slurm;
+use crate::slurm::{LiveConfig, Release, Slurm};
 use crate::spank::Settings;
 
 const SUPPORTED: RangeInclusive<Release> = (22, 5)..=(26, 5);

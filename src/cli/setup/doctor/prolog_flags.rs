@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::controller::LiveConfig;
 use super::test::{Fix, Test, Topic};
 use crate::config::Timeouts;
+use crate::slurm::LiveConfig;
 
 const WANTED: [&str; 2] = ["Alloc", "DeferBatch"];
 /// How Slurm shows "no limit".

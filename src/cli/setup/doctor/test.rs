@@ -15,6 +15,7 @@ pub enum Topic {
     Config,
     Mode,
     Checks,
+    Commands,
     StateDir,
     KernelLog,
     LogRing,
@@ -93,6 +94,10 @@ impl Fix {
             place: None,
             line: command.to_string(),
         }
+    }
+
+    pub fn lock_down(path: &Path) -> Self {
+        Self::run(format!("chown root {0} && chmod go-w {0}", quoted(path)))
     }
 
     pub fn put(place: impl Display, line: impl Display) -> Self {
