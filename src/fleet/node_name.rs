@@ -11,7 +11,9 @@ pub struct NodeName(CompactString);
 
 impl NodeName {
     pub fn of(host: &str) -> Self {
-        Self(CompactString::from_str_to_lowercase(without_domain(host)))
+        let mut name = CompactString::new(without_domain(host));
+        name.make_ascii_lowercase();
+        Self(name)
     }
 
     /// For the machine that a file came from, when its lines name none. No real node matches it.

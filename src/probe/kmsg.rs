@@ -65,6 +65,7 @@ impl<'a> KmsgReader<'a> {
             line.clear();
             match source.read_until(b'\n', &mut line) {
                 Ok(0) => break,
+                Ok(_) if self.is_behind_the_cursor(&line) => {}
                 Ok(_) => self.take(&String::from_utf8_lossy(&line)),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
                 // The ring overtook us. The next record's number shows the gap.
@@ -74,10 +75,13 @@ impl<'a> KmsgReader<'a> {
         }
     }
 
+    /// Nearly every record is, so this looks no further than its number.
+    fn is_behind_the_cursor(&self, line: &[u8]) -> bool {
+        KmsgRecord::sequence_of(line).is_some_and(|sequence| sequence < self.end.next)
+    }
+
     fn take(&mut self, line: &str) {
-        let Some(record) =
-            KmsgRecord::parse(line).filter(|record| record.sequence >= self.end.next)
-        else {
+        let Some(record) = KmsgRecord::parse(line) else {
             return;
         };
         if record.sequence > self.end.next && self.expects_every_record {

@@ -2,17 +2,20 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc;
+use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 
 use super::Deadline;
 
 /// This program, even if its file has been replaced since it started.
 pub const THIS_PROGRAM: &str = "/proc/self/exe";
+const EXIT_POLL: Duration = Duration::from_millis(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
@@ -82,24 +85,35 @@ pub fn run_with_input(
 /// `child` must lead its own process group. `None` means that it ran out of time.
 ///
 /// A killed child is not waited for: one that is stuck in the driver never dies.
-pub fn wait_or_kill(mut child: Child, deadline: Deadline) -> io::Result<Option<ExitStatus>> {
-    let pid = Pid::from_child(&child);
-    let (sender, ended) = mpsc::channel();
-    std::thread::Builder::new().spawn(move || {
-        // Left unreaped, so that its id cannot pass to another process before the kill below.
-        let wait = || {
-            waitid(
-                WaitId::Pid(pid),
-                WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
-            )
+pub fn wait_or_kill(child: Child, deadline: Deadline) -> io::Result<Option<ExitStatus>> {
+    // Linux has these from 5.3.
+    let pidfd = pidfd_open(Pid::from_child(&child), PidfdFlags::empty()).ok();
+    watch(child, pidfd, deadline)
+}
+
+fn watch(
+    mut child: Child,
+    pidfd: Option<OwnedFd>,
+    deadline: Deadline,
+) -> io::Result<Option<ExitStatus>> {
+    let mut exit_notice = pidfd.as_ref().map(|fd| PollFd::new(fd, PollFlags::IN));
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(Some(status));
+        }
+        if deadline.has_passed() {
+            // It is not reaped yet, so its id cannot have passed to another process.
+            kill_process_group(Pid::from_child(&child), Signal::KILL)?;
+            return Ok(None);
+        }
+        let patience = match exit_notice {
+            Some(_) => deadline.remaining(),
+            None => EXIT_POLL,
         };
-        let _ = sender.send(rustix::io::retry_on_intr(wait).is_ok());
-    })?;
-    if ended.recv_timeout(deadline.remaining()).is_ok() {
-        return child.wait().map(Some);
+        let patience = Timespec::try_from(patience).ok();
+        // However this ends, the child is asked again.
+        let _ = poll(exit_notice.as_mut_slice(), patience.as_ref());
     }
-    kill_process_group(pid, Signal::KILL)?;
-    Ok(None)
 }
 
 /// Starts a command that outlives us. When a script ends, Slurm kills what is left of its process group.
@@ -116,4 +130,24 @@ pub fn detach(command: &mut Command, stdin: Stdio, output: Option<File>) -> io::
 pub fn ignore_termination() {
     // SAFETY: ignoring a signal installs no handler, so no code of ours runs in a signal's context.
     unsafe { libc::signal(libc::SIGTERM, libc::SIG_IGN) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str) -> Child {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script]).process_group(0).spawn().unwrap()
+    }
+
+    #[test]
+    fn a_kernel_without_pidfds_still_shows_an_exit_and_a_hang() {
+        let patient = Deadline::after(Duration::from_secs(600));
+        let ended = watch(shell("exit 3"), None, patient).unwrap();
+        assert_eq!(ended.and_then(|status| status.code()), Some(3));
+
+        let soon = Deadline::after(Duration::from_millis(20));
+        assert_eq!(watch(shell("sleep 600"), None, soon).unwrap(), None);
+    }
 }

@@ -25,6 +25,12 @@ impl<'a> KmsgRecord<'a> {
         })
     }
 
+    /// What [`Self::parse`] would give as the record's number, for a fraction of the work.
+    pub fn sequence_of(line: &[u8]) -> Option<Sequence> {
+        let digits = line.split(|byte| *byte == b',').nth(1)?;
+        str::from_utf8(digits).ok()?.parse().ok().map(Sequence)
+    }
+
     /// Only the kernel can write with facility 0, so nothing else is believed.
     pub fn message(&self) -> Option<Message> {
         if self.facility != 0 {
@@ -69,6 +75,7 @@ mod tests {
                 stamp,
                 text: text.trim_end(),
             };
+            prop_assert_eq!(KmsgRecord::sequence_of(line.as_bytes()), Some(expected.sequence));
             prop_assert_eq!(KmsgRecord::parse(&line), Some(expected));
         }
 

@@ -1,5 +1,6 @@
 //! What one host's earlier kernel messages say about its next.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -45,28 +46,30 @@ impl Context {
         let carries_on = continuations.iter().any(|start| text.starts_with(start));
         let text = match self.unfinished.take() {
             Some(start) if carries_on && start.len() < LONGEST_SENTENCE => {
-                format!(r"{start}\x0a{text}")
+                format!(r"{start}\x0a{text}").into()
             }
             _ => text,
         };
         let message = parse_message(&text).or_else(|| call_for_a_reset(&text));
         if message.is_none() && text.starts_with("NVRM: The NVIDIA GPU ") {
-            self.unfinished = Some(text);
+            self.unfinished = Some(text.into_owned());
         }
         message
     }
 }
 
 /// rsyslog writes a newline as `#012`, and a bundle's log does not name the switch's driver.
-fn as_the_kernel_wrote_it(text: &str) -> String {
-    let text = text
-        .replace("#012", r"\x0a")
-        .replace(r"\nNVRM", r"\x0aNVRM");
-    if text.starts_with("SXid (") {
-        format!("nvidia-nvswitch: {text}")
-    } else {
-        text
+fn as_the_kernel_wrote_it(text: &str) -> Cow<'_, str> {
+    let mut text = Cow::from(text);
+    for (saved, written) in [("#012", r"\x0a"), (r"\nNVRM", r"\x0aNVRM")] {
+        if text.contains(saved) {
+            text = text.replace(saved, written).into();
+        }
     }
+    if text.starts_with("SXid (") {
+        text = format!("nvidia-nvswitch: {text}").into();
+    }
+    text
 }
 
 /// The hooks believe this status only in a failed check, but any of the driver's lines can carry it.

@@ -21,9 +21,11 @@ impl Role {
             let is_data = message.text.starts_with("Data");
             return if is_data { Self::Data } else { Self::Severity };
         }
+        if message.name.xid() != Some(45) {
+            return Self::Error;
+        }
         let named = message.text.rsplit_once("caused by previous Xid ");
         let cause = named.and_then(|(_, code)| code.trim_end_matches('.').parse().ok());
-        let cause = cause.filter(|_| message.name.xid() == Some(45));
         cause.map_or(Self::Error, Self::After)
     }
 

@@ -65,7 +65,7 @@ pub fn serve_if_asked() {
 
 fn send(line: &Line) {
     // The parent reports a transcript that is cut short.
-    let _ = line.write(std::io::stdout().lock());
+    let _ = line.write(std::io::stdout());
 }
 
 fn probe(library: &Path, host_root: &Path, depth: Depth) -> ProbeEnd {

@@ -28,7 +28,9 @@ const QUEUE_POLL: Duration = Duration::from_millis(10);
 const HANDOVER: Duration = Duration::from_secs(1);
 
 /// A reading of the GPUs that began no earlier than this call.
-pub fn probe(config: &Config, depth: Depth) -> Probe {
+///
+/// If that takes a child of our own, `meanwhile` is called while it runs.
+pub fn probe(config: &Config, depth: Depth, meanwhile: &dyn Fn()) -> Probe {
     let asked = boot_clock();
     // A user who cannot join the queue probes outside it.
     let file = open_private(&config.paths.run_dir().join("probe.lock"))
@@ -37,6 +39,7 @@ pub fn probe(config: &Config, depth: Depth) -> Probe {
         config,
         depth,
         asked,
+        meanwhile,
     };
     file.and_then(|file| request.serve(&file))
         .unwrap_or_else(|error| Probe {
@@ -50,6 +53,7 @@ struct Request<'a> {
     config: &'a Config,
     depth: Depth,
     asked: Uptime,
+    meanwhile: &'a dyn Fn(),
 }
 
 impl Request<'_> {
@@ -118,7 +122,9 @@ impl Request<'_> {
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
-        let status = process::wait_or_kill(child, Deadline::after(limit))?;
+        let deadline = Deadline::after(limit);
+        (self.meanwhile)();
+        let status = process::wait_or_kill(child, deadline)?;
 
         let Transcript {
             mut probe,

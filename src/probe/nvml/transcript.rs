@@ -47,7 +47,8 @@ pub enum Part {
 impl Line {
     /// In one write, so that the lines of different threads do not mix.
     pub fn write(&self, mut file: impl Write) -> io::Result<()> {
-        let mut line = serde_json::to_vec(self)?;
+        let mut line = Vec::with_capacity(1024);
+        serde_json::to_writer(&mut line, self)?;
         line.push(b'\n');
         file.write_all(&line)
     }
