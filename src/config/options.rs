@@ -1,22 +1,34 @@
 //! The two options that every program takes.
 
+use std::env;
 use std::io::ErrorKind::PermissionDenied;
 use std::path::PathBuf;
 
 use super::{Config, ConfigError};
 
+const CONFIG_VARIABLE: &str = "GPUVET_CONFIG";
+const NODE_VARIABLE: &str = "SLURMD_NODENAME";
+
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct NodeOptions {
     /// The configuration file [default: /etc/gpuvet/gpuvet.toml]
-    #[arg(long, global = true, value_name = "FILE", env = "GPUVET_CONFIG")]
+    #[arg(long, global = true, value_name = "FILE", env = CONFIG_VARIABLE)]
     pub config: Option<PathBuf>,
 
     /// Slurm's name for this node [default: the short host name]
-    #[arg(long, global = true, value_name = "NAME", env = "SLURMD_NODENAME")]
+    #[arg(long, global = true, value_name = "NAME", env = NODE_VARIABLE)]
     node: Option<String>,
 }
 
 impl NodeOptions {
+    /// What an empty command line would give.
+    pub fn from_environment() -> Self {
+        Self {
+            config: env::var_os(CONFIG_VARIABLE).map(PathBuf::from),
+            node: env::var(NODE_VARIABLE).ok(),
+        }
+    }
+
     pub fn node(&self) -> String {
         self.node.clone().unwrap_or_else(|| {
             let host = rustix::system::uname()

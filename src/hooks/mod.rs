@@ -26,7 +26,7 @@ pub enum Hook {
     HealthCheck,
 }
 
-#[derive(Debug, clap::Parser)]
+#[derive(Debug, Default, clap::Parser)]
 #[command(version)]
 struct Arguments {
     /// Print what would be done, change nothing, and exit 0
@@ -59,9 +59,20 @@ impl Hook {
         Arguments::command().name(name).about(about)
     }
 
+    fn arguments(self) -> Arguments {
+        // Slurm passes none, and its jobs need not wait for a parser to be built.
+        if std::env::args_os().len() <= 1 {
+            return Arguments {
+                options: NodeOptions::from_environment(),
+                ..Arguments::default()
+            };
+        }
+        Arguments::from_arg_matches(&self.command().get_matches())
+            .unwrap_or_else(|error| error.exit())
+    }
+
     pub fn main(self) -> ExitCode {
-        let arguments = Arguments::from_arg_matches(&self.command().get_matches())
-            .unwrap_or_else(|error| error.exit());
+        let arguments = self.arguments();
         // Slurm drains a node for any failure, and a bug of ours is no fault of the node's.
         let admits =
             panic::catch_unwind(AssertUnwindSafe(|| self.run(&arguments))).unwrap_or_else(|_| {

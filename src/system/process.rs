@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
@@ -96,7 +96,6 @@ fn watch(
     pidfd: Option<OwnedFd>,
     deadline: Deadline,
 ) -> io::Result<Option<ExitStatus>> {
-    let mut exit_notice = pidfd.as_ref().map(|fd| PollFd::new(fd, PollFlags::IN));
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(Some(status));
@@ -106,14 +105,17 @@ fn watch(
             kill_process_group(Pid::from_child(&child), Signal::KILL)?;
             return Ok(None);
         }
-        let patience = match exit_notice {
-            Some(_) => deadline.remaining(),
-            None => EXIT_POLL,
-        };
-        let patience = Timespec::try_from(patience).ok();
-        // However this ends, the child is asked again.
-        let _ = poll(exit_notice.as_mut_slice(), patience.as_ref());
+        match &pidfd {
+            Some(pidfd) => await_input(pidfd.as_fd(), deadline),
+            None => std::thread::sleep(EXIT_POLL),
+        }
     }
+}
+
+/// A signal can end the wait early.
+pub fn await_input(source: BorrowedFd, deadline: Deadline) {
+    let limit = Timespec::try_from(deadline.remaining()).ok();
+    let _ = poll(&mut [PollFd::new(&source, PollFlags::IN)], limit.as_ref());
 }
 
 /// Starts a command that outlives us. When a script ends, Slurm kills what is left of its process group.
@@ -123,6 +125,13 @@ pub fn detach(command: &mut Command, stdin: Stdio, output: Option<File>) -> io::
         None => command.stdout(Stdio::null()).stderr(Stdio::null()),
     };
     command.stdin(stdin).process_group(0).spawn().map(drop)
+}
+
+/// Runs no library's exit handlers.
+#[allow(unsafe_code)]
+pub fn exit_at_once() -> ! {
+    // SAFETY: `_exit` has no preconditions, and may be called while other threads run.
+    unsafe { libc::_exit(0) }
 }
 
 /// Slurm signals every process of a step that it cancels, ours included.

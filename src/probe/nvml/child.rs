@@ -20,6 +20,7 @@ use super::{links, readings};
 use crate::config::Paths;
 use crate::model::{Depth, NvmlCode, PciAddress, ProbeEnd};
 use crate::probe::host::{attribute, entries};
+use crate::system::process::exit_at_once;
 
 const FLAG: &str = "--internal-nvml-probe";
 /// A larger count is garbage from the library, not a node.
@@ -60,7 +61,9 @@ pub fn serve_if_asked() {
             depth,
         )));
     }
-    std::process::exit(0);
+    // Our standard input is a pipe to the parent, which waits on it.
+    let _ = rustix::io::write(std::io::stdin(), b"\n");
+    exit_at_once();
 }
 
 fn send(line: &Line) {

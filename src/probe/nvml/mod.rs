@@ -12,6 +12,7 @@ mod transcript;
 
 use std::fs::{File, TryLockError};
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -111,25 +112,30 @@ impl Request<'_> {
         let limit = self.config.timeouts.probe;
         transcript::begin(file, boot_clock(), self.depth)?;
 
+        let (last_word, childs_end) = io::pipe()?;
         let child = Command::new(process::THIS_PROGRAM)
             .args(child::arguments(&self.config.paths, self.depth))
             // Some variables switch NVML to a view in which most calls are unsupported.
             .env_clear()
             // glibc would map a heap for each GPU's thread, which costs more than they all allocate.
             .env("MALLOC_ARENA_MAX", "1")
-            .stdin(Stdio::null())
+            .stdin(childs_end)
             .stdout(file.try_clone()?)
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
         let deadline = Deadline::after(limit);
         (self.meanwhile)();
+        process::await_input(last_word.as_fd(), deadline);
+        // Read while the kernel takes the child down. That is waited for all the same, because
+        // whatever runs next may want to reset a GPU, which fails while it has a client.
+        let early = Transcript::read(file).ok().filter(|read| read.has_ended);
         let status = process::wait_or_kill(child, deadline)?;
 
         let Transcript {
             mut probe,
             has_ended,
-        } = Transcript::read(file)?;
+        } = early.map_or_else(|| Transcript::read(file), Ok)?;
         if !has_ended {
             probe.end = match status {
                 None => ProbeEnd::Hung(limit),
