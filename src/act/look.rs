@@ -1,6 +1,6 @@
 //! Observes the node, and takes the observation into its state.
 
-use std::cell::OnceCell;
+use std::thread;
 use std::time::Duration;
 
 use super::LocalNode;
@@ -111,23 +111,33 @@ impl LocalNode {
         };
         let paths = &self.config.paths;
         let read_host = || host::read(paths, scrutiny.depth());
-        let host = OnceCell::new();
         let mut addresses = state.gpus.iter().filter_map(|gpu| gpu.id.pci);
-        // Then the bus cannot call the probe off, and is read while the probe runs.
         let is_sure_to_probe = self.config.expect.gpus != Some(0)
             && addresses.any(|pci| host::has_nvidias_driver(paths, pci));
-        let probe = if is_sure_to_probe || self.expects_gpus(host.get_or_init(read_host)) {
-            nvml::probe(&self.config, depth, &|| {
-                host.get_or_init(read_host);
+        let mut hardware = if is_sure_to_probe {
+            // The bus cannot call this probe off, so it is read while the probe runs.
+            thread::scope(|scope| {
+                let mut reader = None;
+                let probe = nvml::probe(&self.config, depth, || {
+                    reader = thread::Builder::new().spawn_scoped(scope, read_host).ok();
+                });
+                let host = reader.and_then(|reader| reader.join().ok());
+                Hardware {
+                    host: host.unwrap_or_else(read_host),
+                    probe,
+                }
             })
         } else {
-            Probe {
-                began: boot_clock(),
-                ..Probe::default()
-            }
+            let host = read_host();
+            let probe = match self.expects_gpus(&host) {
+                true => nvml::probe(&self.config, depth, || {}),
+                false => Probe {
+                    began: boot_clock(),
+                    ..Probe::default()
+                },
+            };
+            Hardware { host, probe }
         };
-        let host = host.into_inner().unwrap_or_else(read_host);
-        let mut hardware = Hardware { host, probe };
 
         checks::identify(&mut hardware, &state);
         if checks::depends_on_fabric_manager(&hardware) {

@@ -98,3 +98,22 @@ fn sixty_four_prologs_all_refuse_a_bad_node_and_raise_one_hold() {
     }
     assert_eq!(node.ask(&["status"]).list("/holds").len(), 1);
 }
+
+#[test]
+fn a_hook_that_is_stuck_on_a_host_file_does_not_pass_for_a_hung_driver() {
+    let node = used_node().with_config("timeouts.probe = '20s'");
+    let parameters = node.root().join("proc/driver/nvidia/params");
+    fs::remove_file(&parameters).unwrap();
+    rig::run(std::process::Command::new("mkfifo").arg(&parameters)).success();
+
+    let stuck = start_prolog(&node, 2);
+    // This returns once the hook has opened the other end.
+    let writer = fs::File::create(&parameters).unwrap();
+    fs::remove_file(&parameters).unwrap();
+
+    let next = finish(start_prolog(&node, 3));
+    drop(writer);
+    for prolog in [next, finish(stuck)] {
+        assert!(prolog.is_silent_success(), "{prolog}");
+    }
+}

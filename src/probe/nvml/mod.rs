@@ -30,8 +30,9 @@ const HANDOVER: Duration = Duration::from_secs(1);
 
 /// A reading of the GPUs that began no earlier than this call.
 ///
-/// If that takes a child of our own, `meanwhile` is called while it runs.
-pub fn probe(config: &Config, depth: Depth, meanwhile: &dyn Fn()) -> Probe {
+/// If that takes a child of our own, `on_start` is called once it runs. That must not block, since
+/// other hooks take a lock that is held too long for a hung driver.
+pub fn probe(config: &Config, depth: Depth, on_start: impl FnOnce()) -> Probe {
     let asked = boot_clock();
     // A user who cannot join the queue probes outside it.
     let file = open_private(&config.paths.run_dir().join("probe.lock"))
@@ -40,9 +41,8 @@ pub fn probe(config: &Config, depth: Depth, meanwhile: &dyn Fn()) -> Probe {
         config,
         depth,
         asked,
-        meanwhile,
     };
-    file.and_then(|file| request.serve(&file))
+    file.and_then(|file| request.serve(&file, on_start))
         .unwrap_or_else(|error| Probe {
             began: asked,
             end: ProbeEnd::CouldNotRun(format!("cannot run the NVML probe: {error}")),
@@ -54,11 +54,10 @@ struct Request<'a> {
     config: &'a Config,
     depth: Depth,
     asked: Uptime,
-    meanwhile: &'a dyn Fn(),
 }
 
 impl Request<'_> {
-    fn serve(&self, file: &File) -> io::Result<Probe> {
+    fn serve(&self, file: &File, on_start: impl FnOnce()) -> io::Result<Probe> {
         let limit = self.config.timeouts.probe;
         let mut watched: Option<(Option<Uptime>, Uptime)> = None;
         loop {
@@ -95,7 +94,7 @@ impl Request<'_> {
                 return Ok(last.probe);
             }
         }
-        self.run_child(file)
+        self.run_child(file, on_start)
     }
 
     fn is_answered_by(&self, probe: &Probe) -> bool {
@@ -108,7 +107,7 @@ impl Request<'_> {
     }
 
     /// The child shares the locked file, so the lock stays taken for as long as the child lives.
-    fn run_child(&self, file: &File) -> io::Result<Probe> {
+    fn run_child(&self, file: &File, on_start: impl FnOnce()) -> io::Result<Probe> {
         let limit = self.config.timeouts.probe;
         transcript::begin(file, boot_clock(), self.depth)?;
 
@@ -125,7 +124,7 @@ impl Request<'_> {
             .process_group(0)
             .spawn()?;
         let deadline = Deadline::after(limit);
-        (self.meanwhile)();
+        on_start();
         process::await_input(last_word.as_fd(), deadline);
         // Read while the kernel takes the child down. That is waited for all the same, because
         // whatever runs next may want to reset a GPU, which fails while it has a client.
