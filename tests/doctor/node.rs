@@ -103,6 +103,20 @@ fn a_command_that_could_not_run_is_found_before_it_is_needed() {
 }
 
 #[test]
+fn a_command_that_others_could_change_fails_even_if_only_a_person_would_start_it() {
+    let node = protected_node();
+    let dir = node.dir().join("scripts");
+    let program = dir.join("reset");
+    write_file(&program, "#!/bin/sh\n");
+    node.configure(&format!("repair.reset-command = [{program:?}]"));
+    for (path, mode) in [(&program, 0o666), (&dir, 0o777)] {
+        fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+        shell(&only_problem(&node, "commands", "fail"));
+        assert_no_problem(&node);
+    }
+}
+
+#[test]
 fn a_state_directory_in_memory_fails() {
     let node = protected_node();
     let dir = node.dir().canonicalize().unwrap();

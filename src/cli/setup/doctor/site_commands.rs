@@ -1,12 +1,14 @@
 //! The programs that the configuration names. Nothing else runs them until a GPU has failed.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
 
 use super::configuration::others_can_write;
 use super::test::{Fix, Test, Topic, quoted};
 use crate::config::{Allow, Config};
+
+const RESET: &str = "repair.reset-command";
 
 pub struct SiteCommand<'a> {
     setting: &'static str,
@@ -18,16 +20,15 @@ enum Condition {
     Sound,
     Missing,
     NotExecutable,
-    Exposed,
+    /// The program, or a directory in which it could be replaced.
+    Exposed(PathBuf),
 }
 
-/// Those that gpuvet may run without being asked.
 pub fn observe(config: &Config) -> Vec<SiteCommand<'_>> {
     let repair = &config.repair;
-    let reset = Some(&repair.reset_command).filter(|_| repair.allow != Allow::None);
     let settings = [
         ("drain.command", config.drain.command.as_ref()),
-        ("repair.reset-command", reset),
+        (RESET, Some(&repair.reset_command)),
         ("repair.verify-command", repair.verify_command.as_ref()),
     ];
     let commands = settings.into_iter().filter_map(|(setting, line)| {
@@ -38,16 +39,24 @@ pub fn observe(config: &Config) -> Vec<SiteCommand<'_>> {
             condition: condition(program),
         })
     });
-    commands.collect()
+    // `gpuvet repair` can be run by hand, but a site that never resets needs no such program.
+    let is_unneeded = |command: &SiteCommand| {
+        command.setting == RESET
+            && repair.allow == Allow::None
+            && !matches!(command.condition, Condition::Exposed(_))
+    };
+    commands.filter(|command| !is_unneeded(command)).collect()
 }
 
 fn condition(program: &Path) -> Condition {
-    if !program.is_file() {
-        Condition::Missing
+    let Some(file) = program.canonicalize().ok().filter(|file| file.is_file()) else {
+        return Condition::Missing;
+    };
+    let mut places = file.ancestors().take(2).chain(program.parent());
+    if let Some(exposed) = places.find(|path| others_can_write(path)) {
+        Condition::Exposed(exposed.to_owned())
     } else if rustix::fs::access(program, Access::EXEC_OK).is_err() {
         Condition::NotExecutable
-    } else if others_can_write(program) {
-        Condition::Exposed
     } else {
         Condition::Sound
     }
@@ -74,10 +83,10 @@ pub fn judge(command: &SiteCommand, config: &Path) -> Test {
             format!("{named}, which is not executable"),
             Fix::run(format!("chmod u+x {program}")),
         ),
-        Condition::Exposed => Test::fail(
+        Condition::Exposed(path) => Test::fail(
             Topic::Commands,
-            format!("{named}, which root runs and another user can write"),
-            Fix::lock_down(command.program),
+            format!("{named}, which root runs and another user can change"),
+            Fix::lock_down(path),
         ),
     }
 }
