@@ -14,7 +14,7 @@ const MOST_NAMES: u64 = 1_000_000;
 const LONGEST_NAME: usize = 255;
 
 /// Checked, but kept as written, since a report holds one for each of millions of jobs.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Hostlist(CompactString);
 
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -138,3 +138,37 @@ fn a_drains_reason_may_be_pasted_from_a_ticket() {
     let report = desk.ask(&format!("report --drains drains {MARCH}"));
     assert_eq!(report["xids"][0]["code"], 79);
 }
+
+#[test]
+fn errors_that_hit_jobs_but_fail_none_point_to_the_time_zone() {
+    let desk = Desk::new();
+    desk.write_lines("kern.log", &[logged("04T16:00:00", "n1", &xid(1, 79))]);
+    let rows = [
+        "JobID|State|Start|End|NodeList",
+        "1|FAILED|2025-03-04T09:00:00|2025-03-04T10:00:05|n1",
+        "2|COMPLETED|2025-03-04T15:00:00|2025-03-04T17:00:00|n1",
+    ];
+    desk.write_lines("jobs", &rows);
+    let hints_in = |zone| {
+        let mut command = desk.command("report --logs kern.log --jobs jobs");
+        let outcome = rig::run(command.env("TZ", zone));
+        outcome.success();
+        outcome.to_string().contains("TZ.")
+    };
+    assert_eq!((hints_in("CST6"), hints_in("UTC")), (false, true));
+}
+
+#[test]
+fn jobs_with_the_same_long_list_of_nodes_each_meet_their_own_errors() {
+    let desk = Desk::new();
+    let errors = [("04T10:00:00", "n7"), ("06T10:00:00", "n64")];
+    desk.write_lines(
+        "kern.log",
+        &errors.map(|(time, node)| logged(time, node, &xid(1, 79))),
+    );
+    let job = |day| format!("{day}|FAILED|2025-03-0{day}T09:00:00|2025-03-0{day}T10:00:05|n[1-64]");
+    let header = "JobID|State|Start|End|NodeList".to_owned();
+    desk.write_lines("jobs", &[header, job(4), job(5), job(6)]);
+    let jobs = &desk.ask("report --logs kern.log --jobs jobs")["jobs"];
+    assert_eq!((&jobs["total"], &jobs["failed"]), (&json!(3), &json!(2)));
+}

@@ -70,6 +70,10 @@ fn gaps(study: &Study) -> impl Iterator<Item = &'static str> {
             "Give --gpus-per-node or --model for the GPU-hours lost to drains.",
         ),
         (
+            jobs.is_some_and(|jobs| jobs.hit > 0 && jobs.failed == 0) && study.faults > 0,
+            "No job failed just after an error. Job times are read in the local time zone; if sacct ran in another, set TZ.",
+        ),
+        (
             strangers,
             "No job met an error. Check that logs and jobs share their node names and time zone.",
         ),

@@ -1,6 +1,6 @@
 //! Lays jobs over errors: which were running, and which failed just afterwards.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use itertools::Itertools;
@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::errors::{Error, RECORDING_DELAY};
+use super::sweep::Sweep;
 use super::verdicts::Verdict;
 use super::{Method, hours, later_by};
 use crate::fleet::NodeName;
@@ -88,46 +89,6 @@ pub struct Impact<'a> {
     pub casualties: Vec<Casualty<'a>>,
     /// One for each error.
     pub bystanders: Vec<Bystanders<'a>>,
-}
-
-/// Finds each job's errors. Jobs must come in order of start, so that errors which are over can be left behind.
-struct Sweep<'a> {
-    errors: &'a [Error],
-    /// For each node, the places of the errors that a later job may still meet.
-    ahead: HashMap<NodeName, Range<usize>>,
-}
-
-impl<'a> Sweep<'a> {
-    fn over(errors: &'a [Error]) -> Self {
-        let mut places = 0..0;
-        let nodes = errors.chunk_by(|a, b| a.node == b.node).map(|own| {
-            places = places.end..places.end + own.len();
-            (own[0].node.clone(), places.clone())
-        });
-        Self {
-            errors,
-            ahead: nodes.collect(),
-        }
-    }
-
-    /// The places of the errors on the job's nodes while it ran.
-    fn errors_during(&mut self, job: &Job) -> Vec<usize> {
-        let errors = self.errors;
-        let is_over = |place: usize| errors[place].last < job.start;
-        // Accounting drops fractions of a second, so an error in a job's last second seems to follow it.
-        let end = job.end.map_or(i64::MAX, |end| end.as_second());
-        let has_begun = |place: &usize| errors[*place].first.as_second() <= end;
-
-        let mut met = Vec::new();
-        job.nodes.for_each_name(|node| {
-            if let Some(ahead) = self.ahead.get_mut(&NodeName::of(node)) {
-                ahead.start += ahead.clone().take_while(|place| is_over(*place)).count();
-                let begun = ahead.clone().take_while(has_begun);
-                met.extend(begun.filter(|place| !is_over(*place)));
-            }
-        });
-        met
-    }
 }
 
 /// An error that came while a job ran.

@@ -7,6 +7,7 @@ mod impact;
 mod lemons;
 mod outages;
 mod rates;
+mod sweep;
 mod timeline;
 mod verdicts;
 
