@@ -165,7 +165,7 @@ impl LocalNode {
                 .holds
                 .iter()
                 .chain(&state.dry_run_holds)
-                .any(|hold| hold.symptom.is_about(symptom.signal, symptom.gpu.as_ref())),
+                .any(|hold| hold.symptom.is_the_same_fault(symptom)),
             None => !state.has_warned_of(symptom),
         };
         is_news

@@ -195,6 +195,10 @@ impl Symptom {
         self.signal == signal && GpuId::same_subject(self.gpu.as_ref(), gpu)
     }
 
+    pub fn is_the_same_fault(&self, other: &Self) -> bool {
+        self.is_about(other.signal, other.gpu.as_ref())
+    }
+
     /// "Xid 79 GPU3 fell off the bus (0000:4c:00)".
     pub fn headline(&self) -> String {
         let (title, summary) = (self.title(), &self.summary);

@@ -177,7 +177,7 @@ fn raise(
 
     let outcome = match holds
         .iter_mut()
-        .find(|hold| hold.symptom.is_about(symptom.signal, symptom.gpu.as_ref()))
+        .find(|hold| hold.symptom.is_the_same_fault(symptom))
     {
         Some(hold) => {
             let change = merge(hold, fresh);

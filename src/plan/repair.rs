@@ -163,7 +163,7 @@ impl Failure {
 
     /// A fault that the repair did cure must not send its GPU to the vendor.
     fn concerns(&self, hold: &Hold) -> bool {
-        let is_held = |fault: &Symptom| hold.symptom.is_about(fault.signal, fault.gpu.as_ref());
+        let is_held = |fault: &Symptom| hold.symptom.is_the_same_fault(fault);
         match self {
             Self::Persists(faults) => faults.iter().any(is_held),
             Self::NoCure(_) | Self::FailedVerification(_) => true,

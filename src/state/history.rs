@@ -7,7 +7,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use crate::model::{Cause, HistoryEntry, Hold, Record, State};
+use crate::model::{Cause, HistoryEntry, Record, State};
 use crate::system::open_private;
 
 pub const VERSION: u32 = 1;
@@ -95,7 +95,9 @@ pub fn salvage(dir: &Path, mut state: State) -> State {
                 dry_run: false,
                 ..
             } => {
-                state.holds.retain(|old| !is_the_same_fault(old, &hold));
+                state
+                    .holds
+                    .retain(|old| !old.symptom.is_the_same_fault(&hold.symptom));
                 state.last_serial = state.last_serial.max(hold.serial);
                 state.holds.push(hold);
             }
@@ -104,7 +106,9 @@ pub fn salvage(dir: &Path, mut state: State) -> State {
                 dry_run: false,
                 ..
             } => {
-                state.holds.retain(|old| !is_the_same_fault(old, &hold));
+                state
+                    .holds
+                    .retain(|old| !old.symptom.is_the_same_fault(&hold.symptom));
             }
             Record::Drained { reason } => state.claim.reasons = vec![reason],
             Record::Resumed => state.claim.reasons.clear(),
@@ -115,9 +119,4 @@ pub fn salvage(dir: &Path, mut state: State) -> State {
         state.claim.reasons.clear();
     }
     state
-}
-
-fn is_the_same_fault(one: &Hold, other: &Hold) -> bool {
-    one.symptom
-        .is_about(other.symptom.signal, other.symptom.gpu.as_ref())
 }

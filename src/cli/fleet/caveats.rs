@@ -47,11 +47,9 @@ fn gaps(study: &Study) -> impl Iterator<Item = &'static str> {
         .downtime
         .as_ref()
         .is_some_and(|downtime| downtime.gpu_hours_lost.is_none());
-    let strangers = study
-        .jobs
-        .as_ref()
-        .is_some_and(|jobs| jobs.total > 0 && jobs.hit == 0 && !study.xids.is_empty());
     let jobs = study.jobs.as_ref();
+    let strangers =
+        jobs.is_some_and(|jobs| jobs.total > 0 && jobs.hit == 0 && !study.xids.is_empty());
     let gaps = [
         (
             jobs.is_some_and(|jobs| jobs.total == 0),

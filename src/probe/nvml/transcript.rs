@@ -47,6 +47,7 @@ pub enum Part {
 impl Line {
     /// In one write, so that the lines of different threads do not mix.
     pub fn write(&self, mut file: impl Write) -> io::Result<()> {
+        // Growing it would take the lock of the heap that all threads share.
         let mut line = Vec::with_capacity(1024);
         serde_json::to_writer(&mut line, self)?;
         line.push(b'\n');

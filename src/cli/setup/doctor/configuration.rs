@@ -18,11 +18,13 @@ pub fn observe<'a>(file: &Path, loaded: &'a Result<Config, ConfigError>) -> Find
     match loaded {
         Err(error) => Finding::Refused(error),
         Ok(_) if !file.exists() => Finding::Absent,
-        Ok(_) => {
-            let exposed = file.ancestors().take(2).find(|path| others_can_write(path));
-            exposed.map_or(Finding::Sound, |path| Finding::Exposed(path.to_owned()))
-        }
+        Ok(_) => exposure(file).map_or(Finding::Sound, |path| Finding::Exposed(path.to_owned())),
     }
+}
+
+/// The file or its directory, if others can write either.
+pub fn exposure(file: &Path) -> Option<&Path> {
+    file.ancestors().take(2).find(|path| others_can_write(path))
 }
 
 /// Others are all but root and ourselves. In a sticky directory they cannot replace our files.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
 
-use super::configuration::others_can_write;
+use super::configuration::exposure;
 use super::test::{Fix, Test, Topic, quoted};
 use crate::config::{Allow, Config};
 
@@ -52,8 +52,8 @@ fn condition(program: &Path) -> Condition {
     let Some(file) = program.canonicalize().ok().filter(|file| file.is_file()) else {
         return Condition::Missing;
     };
-    let mut places = file.ancestors().take(2).chain(program.parent());
-    if let Some(exposed) = places.find(|path| others_can_write(path)) {
+    // A link can be replaced too.
+    if let Some(exposed) = exposure(&file).or_else(|| exposure(program)) {
         Condition::Exposed(exposed.to_owned())
     } else if rustix::fs::access(program, Access::EXEC_OK).is_err() {
         Condition::NotExecutable
