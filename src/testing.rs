@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::model::{Allocation, Event, GpuId, GpuUuid, JobId, Moment, PciAddress, Run, Sequence};
-use crate::xid::parse_message;
+use crate::checks::xid::parse_message;
+use crate::model::{
+    Allocation, GpuId, GpuUuid, JobId, KernelEvent, Moment, PciAddress, Run, Sequence,
+};
 
 /// The same cases on every run.
 pub fn seeded() -> Config {
@@ -22,8 +24,8 @@ pub fn xid_line(bus: u8, code: u32, text: &str) -> String {
 }
 
 /// `line`, logged `second` seconds after boot as record number `second`.
-pub fn event(second: u64, line: &str) -> Event {
-    Event {
+pub fn event(second: u64, line: &str) -> KernelEvent {
+    KernelEvent {
         sequence: Sequence(second),
         at: Duration::from_secs(second).into(),
         message: parse_message(line).expect("a line from the driver"),

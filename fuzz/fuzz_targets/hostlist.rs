@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|text: &str| gpuvet_fuzz::fleet::fuzzing::hostlist(text));
+libfuzzer_sys::fuzz_target!(|text: &str| gpuvet::fuzzing::hostlist(text));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| gpuvet_fuzz::fleet::fuzzing::log(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| gpuvet::fuzzing::log(bytes));

@@ -1,6 +1,6 @@
 //! `ecc`: memory errors, and the driver's flags about them.
 
-use super::{Complaint, Node, Outcome, Rule, Ruling};
+use super::{Node, Outcome, Problem, Rule, RuleResult};
 use crate::model::{Drain, Gpu, Reading, Remedy, Signal, Uptime};
 
 pub const RULES: &[Rule] = &[
@@ -27,49 +27,49 @@ const STORM: Threshold = Threshold {
     per_second: 1_000,
 };
 
-fn needs_service_if(flag: &Reading<bool>, summary: &str) -> Ruling {
+fn needs_service_if(flag: &Reading<bool>, summary: &str) -> RuleResult {
     if *flag.or_why_not()? {
-        Complaint::new(summary).drain(Drain::live(Remedy::Service))
+        Problem::new(summary).drain(Drain::live(Remedy::Service))
     } else {
         Ok(Outcome::Good)
     }
 }
 
-fn sram_threshold(gpu: &Gpu, _: &Node) -> Ruling {
+fn sram_threshold(gpu: &Gpu, _: &Node) -> RuleResult {
     needs_service_if(
         &gpu.memory.sram_threshold_exceeded,
         "SRAM error threshold exceeded",
     )
 }
 
-fn unrepairable(gpu: &Gpu, _: &Node) -> Ruling {
+fn unrepairable(gpu: &Gpu, _: &Node) -> RuleResult {
     needs_service_if(&gpu.memory.unrepairable, "memory is unrepairable")
 }
 
-fn pending_repairs(gpu: &Gpu, _: &Node) -> Ruling {
+fn pending_repairs(gpu: &Gpu, _: &Node) -> RuleResult {
     let repairs = gpu.memory.pending_repairs.or_why_not()?;
     let unit = match (repairs.channel, repairs.tpc) {
         (false, false) => return Ok(Outcome::Good),
         (true, _) => "memory channel",
         (_, true) => "TPC",
     };
-    Complaint::new(format!("{unit} repair pending")).drain(Drain::live(Remedy::Reset))
+    Problem::new(format!("{unit} repair pending")).drain(Drain::live(Remedy::Reset))
 }
 
-fn uncorrectable_errors(gpu: &Gpu, node: &Node) -> Ruling {
+fn uncorrectable_errors(gpu: &Gpu, node: &Node) -> RuleResult {
     let now = *gpu.memory.uncorrectable_errors.or_why_not()?;
     match node
         .known(gpu)
         .and_then(|known| known.counts.uncorrectable_errors)
     {
-        Some(before) if now > before => Complaint::new("new uncorrectable errors")
+        Some(before) if now > before => Problem::new("new uncorrectable errors")
             .detail(format!("{} since the last look", now - before))
             .drain(Drain::event(Remedy::Reset).killing_jobs()),
         _ => Ok(Outcome::Good),
     }
 }
 
-fn corrected_errors(gpu: &Gpu, node: &Node) -> Ruling {
+fn corrected_errors(gpu: &Gpu, node: &Node) -> RuleResult {
     let now = *gpu.memory.corrected_errors.or_why_not()?;
     // The count restarts with the driver, so at worst it has grown from zero since boot.
     let last_look = node
@@ -81,11 +81,11 @@ fn corrected_errors(gpu: &Gpu, node: &Node) -> Ruling {
 
     let reaches =
         |threshold: Threshold| added >= threshold.errors && added / seconds >= threshold.per_second;
-    let complaint = |summary| Complaint::new(summary).detail(format!("{added} in {seconds} s"));
+    let problem = |summary| Problem::new(summary).detail(format!("{added} in {seconds} s"));
     if reaches(STORM) {
-        complaint("storm of corrected errors").drain(Drain::event(Remedy::Service).inferred())
+        problem("storm of corrected errors").drain(Drain::event(Remedy::Service).inferred())
     } else if reaches(NOTABLE) {
-        complaint("many corrected errors").warn()
+        problem("many corrected errors").warn()
     } else {
         Ok(Outcome::Good)
     }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::wiring::may_have_mig;
-use super::{Complaint, Judgement, Node, Outcome, Rule, Ruling};
+use super::{CheckResults, Node, Outcome, Problem, Rule, RuleResult};
 use crate::model::{
     Architecture, Drain, Fabric, FabricState, Gpu, Hardware, NvmlCode, Remedy, Signal,
 };
@@ -92,15 +92,15 @@ fn attachment<'a>(gpu: &'a Gpu, node: &Node) -> Result<&'a Fabric, String> {
     Ok(fabric)
 }
 
-fn membership(gpu: &Gpu, node: &Node) -> Ruling {
+fn membership(gpu: &Gpu, node: &Node) -> RuleResult {
     let fabric = attachment(gpu, node)?;
     let wait = Drain::live(Remedy::Wait);
     match fabric.state {
-        FabricState::NOT_STARTED => Complaint::new("has not begun to join")
+        FabricState::NOT_STARTED => Problem::new("has not begun to join")
             .detail("is the Fabric Manager running?")
             .drain(wait),
-        FabricState::IN_PROGRESS => Complaint::new("is still joining").drain(wait),
-        FabricState::COMPLETE if fabric.status != 0 => Complaint::new("failed to join")
+        FabricState::IN_PROGRESS => Problem::new("is still joining").drain(wait),
+        FabricState::COMPLETE if fabric.status != 0 => Problem::new("failed to join")
             .detail(NvmlCode(fabric.status).to_string())
             .drain(node.live_fault(Remedy::Reset)),
         FabricState::COMPLETE => Ok(Outcome::Good),
@@ -108,7 +108,7 @@ fn membership(gpu: &Gpu, node: &Node) -> Ruling {
     }
 }
 
-fn health(gpu: &Gpu, node: &Node) -> Ruling {
+fn health(gpu: &Gpu, node: &Node) -> RuleResult {
     let fabric = attachment(gpu, node)?;
     if joined(gpu).is_none() {
         return Err("the GPU has not joined the fabric".into());
@@ -116,8 +116,8 @@ fn health(gpu: &Gpu, node: &Node) -> Ruling {
     let mask = fabric.health_mask.ok_or("not reported by this driver")?;
     let complaints = health_complaints(mask);
     let complaint = |summary| match complaints.iter().map(|(text, _)| text).join(", ") {
-        detail if detail.is_empty() => Complaint::new(summary),
-        detail => Complaint::new(summary).detail(detail),
+        detail if detail.is_empty() => Problem::new(summary),
+        detail => Problem::new(summary).detail(detail),
     };
     match (Health::of(fabric), fabric.health_summary) {
         (Some(Health::Unhealthy), _) => {
@@ -157,7 +157,7 @@ pub fn health_complaints(mask: u32) -> Vec<(&'static str, bool)> {
 }
 
 /// A site may split a node between partitions on purpose, so this only warns.
-fn domain(gpu: &Gpu, node: &Node) -> Ruling {
+fn domain(gpu: &Gpu, node: &Node) -> RuleResult {
     let Some(own @ (cluster, clique)) = domain_of(gpu) else {
         return Ok(Outcome::NotApplicable);
     };
@@ -169,7 +169,7 @@ fn domain(gpu: &Gpu, node: &Node) -> Ruling {
     if same.len() > other.len() {
         return Ok(Outcome::Good);
     }
-    Complaint::new("is in another NVLink domain than its siblings")
+    Problem::new("is in another NVLink domain than its siblings")
         .detail(format!("cluster {cluster}, clique {clique}"))
         .warn()
 }
@@ -181,12 +181,12 @@ pub fn depends_on_fabric_manager(hardware: &Hardware) -> bool {
     hardware.host.nvswitches > 0 && hardware.probe.gpus.iter().any(is_blind)
 }
 
-pub fn judge_node(node: &Node, judgement: &mut Judgement) {
-    let ruling = match node.hardware.host.fabric_manager_running {
-        Some(false) if !node.just_booted() => Complaint::new("Fabric Manager is not running")
+pub fn judge_node(node: &Node, results: &mut CheckResults) {
+    let result = match node.hardware.host.fabric_manager_running {
+        Some(false) if !node.just_booted() => Problem::new("Fabric Manager is not running")
             .detail("CUDA may fail with error 802")
             .warn(),
         _ => Ok(Outcome::NotApplicable),
     };
-    judgement.add(Signal::FabricManager, None, ruling);
+    results.add(Signal::FabricManager, None, result);
 }

@@ -2,7 +2,7 @@
 
 use super::boards::FULL_BOARD;
 use super::wiring::has_switch_links;
-use super::{Complaint, Judgement, Node, Outcome, Rule, Ruling};
+use super::{CheckResults, Node, Outcome, Problem, Rule, RuleResult};
 use crate::model::{
     BusOwner, Condition, Drain, Gpu, GpuId, Host, NvmlCode, Policy, ProbeEnd, Reading, Remedy,
     Response, Signal, State, show_duration,
@@ -23,20 +23,20 @@ pub fn expected_gpus(host: &Host, policy: &Policy, state: &State) -> usize {
     }
 }
 
-pub fn judge_node(node: &Node, judgement: &mut Judgement) {
-    judgement.add(Signal::Driver, None, driver(node));
+pub fn judge_node(node: &Node, results: &mut CheckResults) {
+    results.add(Signal::Driver, None, driver(node));
     if matches!(
         node.hardware.probe.end,
         ProbeEnd::Finished | ProbeEnd::NotNeeded
     ) {
-        presence(node, judgement);
+        presence(node, results);
     }
 }
 
-fn driver(node: &Node) -> Ruling {
+fn driver(node: &Node) -> RuleResult {
     let (host, probe) = (&node.hardware.host, &node.hardware.probe);
     let reboot = Drain::live(Remedy::Reboot);
-    let not_up_yet = |summary| Complaint::new(summary).drain(node.live_fault(Remedy::Reboot));
+    let not_up_yet = |summary| Problem::new(summary).drain(node.live_fault(Remedy::Reboot));
     let is_refused = |gpu: &Gpu| refusal(gpu).is_some() && gpu.alarm.is_none() && !gpu.is_lost();
 
     match &probe.end {
@@ -45,7 +45,7 @@ fn driver(node: &Node) -> Ruling {
         }
         ProbeEnd::Finished | ProbeEnd::NotNeeded => Ok(Outcome::Good),
         ProbeEnd::Hung(_) if some_gpus_alone_hang(node) => Ok(Outcome::NotApplicable),
-        ProbeEnd::Hung(limit) => Complaint::new("hangs")
+        ProbeEnd::Hung(limit) => Problem::new("hangs")
             .detail(format!("NVML gave no answer in {}", show_duration(*limit)))
             .drain(reboot.inferred().killing_jobs()),
         ProbeEnd::InitFailed(NvmlCode::DRIVER_NOT_LOADED) => not_up_yet("not loaded"),
@@ -53,18 +53,18 @@ fn driver(node: &Node) -> Ruling {
         ProbeEnd::InitFailed(NvmlCode::GPU_NOT_FOUND) => not_up_yet("finds no GPU"),
         ProbeEnd::InitFailed(NvmlCode::VERSION_MISMATCH) => {
             let loaded = host.module_version.as_deref().unwrap_or("another version");
-            Complaint::new("and library differ")
+            Problem::new("and library differ")
                 .detail(format!("the loaded kernel module is {loaded}"))
                 .drain(reboot)
         }
         ProbeEnd::InitFailed(code)
             if *code != NvmlCode::CORRUPTED_INFOROM && NvmlCode::ALARMS.contains(code) =>
         {
-            Complaint::new("cannot start a GPU")
+            Problem::new("cannot start a GPU")
                 .detail(code.to_string())
                 .drain(reboot.killing_jobs())
         }
-        ProbeEnd::InitFailed(code @ NvmlCode::UNKNOWN) => Complaint::new("will not start")
+        ProbeEnd::InitFailed(code @ NvmlCode::UNKNOWN) => Problem::new("will not start")
             .detail(code.to_string())
             .drain(reboot.inferred()),
         ProbeEnd::InitFailed(code) => Err(format!("NVML would not start: {code}")),
@@ -82,8 +82,8 @@ fn some_gpus_alone_hang(node: &Node) -> bool {
     hung == 1 || (1..node.gpus().len()).contains(&hung)
 }
 
-fn response(gpu: &Gpu, node: &Node) -> Ruling {
-    let fatal = |summary, remedy| Complaint::new(summary).drain(Drain::live(remedy).killing_jobs());
+fn response(gpu: &Gpu, node: &Node) -> RuleResult {
+    let fatal = |summary, remedy| Problem::new(summary).drain(Drain::live(remedy).killing_jobs());
     if gpu.is_lost() {
         return fatal("lost from the bus", Remedy::Reboot);
     }
@@ -92,15 +92,15 @@ fn response(gpu: &Gpu, node: &Node) -> Ruling {
         (Some(NvmlCode::INTERRUPT_ISSUE), ..) => fatal("interrupts not working", Remedy::Reboot),
         (Some(NvmlCode::RESET_REQUIRED), ..) => fatal("unusable until reset", Remedy::Reset),
         (_, Response::Unfinished, ProbeEnd::Hung(limit)) if some_gpus_alone_hang(node) => {
-            Complaint::new("hangs")
+            Problem::new("hangs")
                 .detail(format!("no answer in {}", show_duration(*limit)))
                 .drain(Drain::live(Remedy::Reboot).inferred().killing_jobs())
         }
         (_, Response::Unfinished, _) => Err("no answer".into()),
         _ => match refusal(gpu) {
-            Some(code) => Complaint::new(format!("answers only with {code}")).warn_unchecked(),
+            Some(code) => Problem::new(format!("answers only with {code}")).warn_unchecked(),
             None if gpu.alarm == Some(NvmlCode::CORRUPTED_INFOROM) => {
-                Complaint::new("has a corrupt InfoROM").warn()
+                Problem::new("has a corrupt InfoROM").warn()
             }
             None => Ok(Outcome::Good),
         },
@@ -123,12 +123,12 @@ fn refusal(gpu: &Gpu) -> Option<NvmlCode> {
 }
 
 /// Judged by count, since a virtual machine's GPUs can all have new addresses after a restart.
-fn presence(node: &Node, judgement: &mut Judgement) {
+fn presence(node: &Node, results: &mut CheckResults) {
     let (host, probe) = (&node.hardware.host, &node.hardware.probe);
     let seen = probe.gpus.len() + probe.hidden.len();
     let expected = expected_gpus(host, node.policy, node.state);
     if seen >= expected {
-        return judgement.add(Signal::Presence, None, whole_board(node));
+        return results.add(Signal::Presence, None, whole_board(node));
     }
 
     let is_on_bus = |id: &GpuId| host.bus.iter().any(|gpu| Some(gpu.pci) == id.pci);
@@ -141,8 +141,8 @@ fn presence(node: &Node, judgement: &mut Judgement) {
         };
         let drain = Drain::live(Remedy::Reboot).killing_jobs();
         let only_remembered = !on_bus && node.policy.expect.gpus.is_none();
-        let complaint = Complaint::new(summary).detail(format!("{expected} expected"));
-        complaint.drain(if only_remembered {
+        let problem = Problem::new(summary).detail(format!("{expected} expected"));
+        problem.drain(if only_remembered {
             drain.inferred()
         } else {
             drain
@@ -151,15 +151,15 @@ fn presence(node: &Node, judgement: &mut Judgement) {
 
     let absent = absent_gpus(node);
     if absent.len() != expected - seen {
-        return judgement.add(Signal::Presence, None, missing(None));
+        return results.add(Signal::Presence, None, missing(None));
     }
     for id in &absent {
-        judgement.add(Signal::Presence, Some(id), missing(Some(id)));
+        results.add(Signal::Presence, Some(id), missing(Some(id)));
     }
 }
 
 /// Finds a GPU that was gone before the first look. Its removal may have been planned, so this warns.
-fn whole_board(node: &Node) -> Ruling {
+fn whole_board(node: &Node) -> RuleResult {
     let host = &node.hardware.host;
     let fitted = host.bus.iter().filter(|gpu| gpu.owner != BusOwner::Display);
     let fitted = fitted.count();
@@ -170,7 +170,7 @@ fn whole_board(node: &Node) -> Ruling {
     if !has_switches || !is_short || node.policy.expect.gpus.is_some() {
         return Ok(Outcome::Good);
     }
-    Complaint::new(format!("only {fitted} GPUs on a board for {FULL_BOARD}"))
+    Problem::new(format!("only {fitted} GPUs on a board for {FULL_BOARD}"))
         .detail("set expect.gpus to drain on this, or to accept it")
         .warn()
 }

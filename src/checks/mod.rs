@@ -7,29 +7,30 @@ mod ecc;
 mod fabric;
 mod gpus;
 mod identify;
-mod judgement;
+mod kernel_log;
 mod nvlink;
 mod nvlink_errors;
 mod pcie;
 mod recovery;
 mod remap;
+mod results;
 mod thermal;
 mod wiring;
-mod xid;
+pub mod xid;
 
+use crate::checks::xid::Incident;
 use crate::model::{
     Drain, Gpu, GpuId, Hardware, KnownGpu, Moment, PciAddress, Policy, Remedy, Signal, State,
 };
-use crate::xid::Incident;
 
 pub use fabric::{Health, depends_on_fabric_manager, health_complaints};
 pub use gpus::expected_gpus;
 pub use identify::identify;
-use judgement::{Complaint, Outcome, Ruling};
-pub use judgement::{Judgement, NotChecked};
-pub use xid::{LogCoverage, incidents, logged_symptom};
+pub use kernel_log::{LogCoverage, incidents, logged_symptom};
+pub use results::{CheckResults, NotChecked};
+use results::{Outcome, Problem, RuleResult};
 
-type Rule = (Signal, fn(&Gpu, &Node) -> Ruling);
+type Rule = (Signal, fn(&Gpu, &Node) -> RuleResult);
 
 const RULES: [&[Rule]; 9] = [
     gpus::RULES,
@@ -45,7 +46,7 @@ const RULES: [&[Rule]; 9] = [
 
 /// Everything that is known about the node, now and from before.
 #[derive(Clone, Copy)]
-pub struct Facts<'a> {
+pub struct NodeFacts<'a> {
     pub now: &'a Moment,
     pub hardware: Option<&'a Hardware>,
     pub policy: &'a Policy,
@@ -60,16 +61,16 @@ struct Node<'a> {
     state: &'a State,
 }
 
-pub fn judge(facts: Facts, log: &LogCoverage, incidents: &[Incident]) -> Judgement {
-    let Facts {
+pub fn judge(facts: NodeFacts, log: &LogCoverage, incidents: &[Incident]) -> CheckResults {
+    let NodeFacts {
         now,
         hardware,
         policy,
         state,
     } = facts;
-    let mut judgement = Judgement {
+    let mut results = CheckResults {
         probed: hardware.is_some(),
-        ..Judgement::default()
+        ..CheckResults::default()
     };
     if let Some(hardware) = hardware {
         let node = Node {
@@ -78,20 +79,20 @@ pub fn judge(facts: Facts, log: &LogCoverage, incidents: &[Incident]) -> Judgeme
             policy,
             state,
         };
-        gpus::judge_node(&node, &mut judgement);
-        fabric::judge_node(&node, &mut judgement);
+        gpus::judge_node(&node, &mut results);
+        fabric::judge_node(&node, &mut results);
         for (signal, rule) in RULES.into_iter().flatten() {
             for gpu in node.gpus() {
-                judgement.add(*signal, Some(&gpu.id), rule(gpu, &node));
+                results.add(*signal, Some(&gpu.id), rule(gpu, &node));
             }
         }
     }
-    xid::judge(facts, log, incidents, &mut judgement);
-    judgement.drop_checks(&policy.disabled);
-    judgement
+    kernel_log::judge(facts, log, incidents, &mut results);
+    results.drop_checks(&policy.disabled);
+    results
 }
 
-impl Facts<'_> {
+impl NodeFacts<'_> {
     fn probed(&self, pci: PciAddress) -> Option<&Gpu> {
         self.hardware?
             .probe

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::boards::has_grace_cpu;
 use super::wiring::{self, UNREADABLE, far_end, links_up, may_have_mig};
-use super::{Complaint, Node, Outcome, Rule, Ruling, fabric};
+use super::{Node, Outcome, Problem, Rule, RuleResult, fabric};
 use crate::model::{Drain, FarEnd, Gpu, LinkIndex, Reading, Remedy, Response, Signal, counted};
 
 pub const RULES: &[Rule] = &[
@@ -13,7 +13,7 @@ pub const RULES: &[Rule] = &[
     (Signal::C2c, c2c),
 ];
 
-fn links(gpu: &Gpu, node: &Node) -> Ruling {
+fn links(gpu: &Gpu, node: &Node) -> RuleResult {
     switched_on(gpu, node)?;
     let (up, unreadable) = (links_up(gpu), gpu.nvlink.unreadable().count());
     let (expected, certainty) = match wiring::expected_links(gpu, node) {
@@ -34,7 +34,7 @@ fn links(gpu: &Gpu, node: &Node) -> Ruling {
     if dead.is_empty() {
         return match gpu.response {
             Response::Complete => {
-                Complaint::new(format!("reports only {up} of {expected} links")).warn_unchecked()
+                Problem::new(format!("reports only {up} of {expected} links")).warn_unchecked()
             }
             _ => Err("no answer".into()),
         };
@@ -50,7 +50,7 @@ fn links(gpu: &Gpu, node: &Node) -> Ruling {
         _ => format!("{} down", counted(dead.len().min(expected - up), "link")),
     };
     let place = locate(gpu, &dead, node);
-    Complaint::new(summary)
+    Problem::new(summary)
         .detail(format!("{up} of {expected} links up; {place}"))
         .drain(Drain {
             certainty,
@@ -59,7 +59,7 @@ fn links(gpu: &Gpu, node: &Node) -> Ruling {
 }
 
 /// No link is known to be missing, which is good news only if enough is known.
-fn with_none_missing(gpu: &Gpu, node: &Node) -> Ruling {
+fn with_none_missing(gpu: &Gpu, node: &Node) -> RuleResult {
     let is_stated = node.policy.expect.nvlinks.is_some();
     let has_links_down = gpu.nvlink.down().next().is_some();
     if gpu.nvlink.states.is_empty() {
@@ -113,7 +113,7 @@ pub fn locate(gpu: &Gpu, suspects: &[LinkIndex], node: &Node) -> String {
     parts.join("; ")
 }
 
-fn peer_access(gpu: &Gpu, node: &Node) -> Ruling {
+fn peer_access(gpu: &Gpu, node: &Node) -> RuleResult {
     const WORKS: u32 = 0;
     const DISABLED_BY_SETTING: u32 = 4;
     const NOT_SUPPORTED: u32 = 5;
@@ -143,18 +143,18 @@ fn peer_access(gpu: &Gpu, node: &Node) -> Ruling {
             ));
         }
     }
-    Complaint::new("reaches no peer")
+    Problem::new("reaches no peer")
         .detail("its links are up")
         .drain(link_remedy(node).inferred())
 }
 
 /// How the driver numbers these links is not documented, so this only warns.
-fn c2c(gpu: &Gpu, _: &Node) -> Ruling {
+fn c2c(gpu: &Gpu, _: &Node) -> RuleResult {
     let links = &gpu.nvlink.c2c;
     let down = links.iter().filter(|(_, up)| !**up);
     let down = down.map(|(link, _)| link).join(", ");
     if !down.is_empty() {
-        Complaint::new(format!("C2C link {down} to the CPU down")).warn()
+        Problem::new(format!("C2C link {down} to the CPU down")).warn()
     } else if !links.is_empty() {
         Ok(Outcome::Good)
     } else if gpu.board.device_id.is_some_and(has_grace_cpu) {

@@ -2,7 +2,7 @@
 
 use super::nvlink::locate;
 use super::wiring::is_linked;
-use super::{Complaint, Node, Outcome, Rule, Ruling};
+use super::{Node, Outcome, Problem, Rule, RuleResult};
 use crate::model::{ByLink, Drain, Gpu, LinkCounter, LinkIndex, Remedy, Signal};
 
 pub const RULES: &[Rule] = &[
@@ -16,7 +16,7 @@ const NOTABLE_RETRIES: u64 = 10;
 const NOTABLE_RATE: f64 = 1e-12;
 const INTOLERABLE_RATE: f64 = 1e-9;
 
-fn growth(gpu: &Gpu, node: &Node) -> Ruling {
+fn growth(gpu: &Gpu, node: &Node) -> RuleResult {
     if !is_linked(gpu, node)? {
         return Ok(Outcome::NotApplicable);
     }
@@ -39,13 +39,13 @@ fn growth(gpu: &Gpu, node: &Node) -> Ruling {
             continue;
         };
         let place = locate(gpu, &[link], node);
-        let complaint = Complaint::new(format!("link {link} {what}"))
+        let problem = Problem::new(format!("link {link} {what}"))
             .detail(format!("{added} since the last look; {place}"));
         return match counter {
             LinkCounter::FailedRecoveries => {
-                complaint.drain(Drain::event(Remedy::Reset).killing_jobs())
+                problem.drain(Drain::event(Remedy::Reset).killing_jobs())
             }
-            _ => complaint.warn(),
+            _ => problem.warn(),
         };
     }
     let counters: &[LinkCounter] = if has_nvlink_5(gpu) {
@@ -93,7 +93,7 @@ fn worst_growth(gpu: &Gpu, counter: LinkCounter, node: &Node) -> Option<(LinkInd
         .max_by_key(|(_, added)| *added)
 }
 
-fn bit_error_rate(gpu: &Gpu, node: &Node) -> Ruling {
+fn bit_error_rate(gpu: &Gpu, node: &Node) -> RuleResult {
     let is_older = !has_nvlink_5(gpu) && !gpu.nvlink.counters.is_empty();
     if !is_linked(gpu, node)? || is_older {
         return Ok(Outcome::NotApplicable);
@@ -110,11 +110,11 @@ fn bit_error_rate(gpu: &Gpu, node: &Node) -> Ruling {
         };
     };
     let place = locate(gpu, &[*link], node);
-    let complaint = Complaint::new(format!("link {link} is noisy"))
+    let problem = Problem::new(format!("link {link} is noisy"))
         .detail(format!("bit error rate {rate:.0e}; {place}"));
     if rate >= INTOLERABLE_RATE {
-        complaint.drain(Drain::live(Remedy::Reset).inferred())
+        problem.drain(Drain::live(Remedy::Reset).inferred())
     } else {
-        complaint.warn()
+        problem.warn()
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Healthy cloud GPUs run at half width and carry hundreds of old replays, so only change counts.
 
-use super::{Complaint, Node, Outcome, Rule, Ruling};
+use super::{Node, Outcome, Problem, Rule, RuleResult};
 use crate::model::{Gpu, Signal};
 
 pub const RULES: &[Rule] = &[(Signal::PcieLink, link), (Signal::PcieReplays, replays)];
@@ -10,7 +10,7 @@ pub const RULES: &[Rule] = &[(Signal::PcieLink, link), (Signal::PcieReplays, rep
 /// NVIDIA's DCGM allows this many on each lane each minute at generation 4, and twice that per generation.
 const REPLAYS_AT_GENERATION_4: f64 = 0.96;
 
-fn link(gpu: &Gpu, node: &Node) -> Ruling {
+fn link(gpu: &Gpu, node: &Node) -> RuleResult {
     let width = *gpu.condition.pcie_width.or_why_not()?;
     let generation = *gpu.condition.pcie_generation.or_why_not()?;
     let best = node
@@ -18,9 +18,9 @@ fn link(gpu: &Gpu, node: &Node) -> Ruling {
         .map(|known| (known.best_pcie_width, known.best_pcie_generation));
     match best.unwrap_or_default() {
         (Some(best), _) if width < best => {
-            Complaint::new(format!("PCIe link is x{width}, down from x{best}")).warn()
+            Problem::new(format!("PCIe link is x{width}, down from x{best}")).warn()
         }
-        (_, Some(best)) if generation < best => Complaint::new(format!(
+        (_, Some(best)) if generation < best => Problem::new(format!(
             "PCIe link is generation {generation}, down from {best}"
         ))
         .warn(),
@@ -28,7 +28,7 @@ fn link(gpu: &Gpu, node: &Node) -> Ruling {
     }
 }
 
-fn replays(gpu: &Gpu, node: &Node) -> Ruling {
+fn replays(gpu: &Gpu, node: &Node) -> RuleResult {
     let now = *gpu.condition.pcie_replays.or_why_not()?;
     let last_look = node
         .known(gpu)
@@ -45,7 +45,7 @@ fn replays(gpu: &Gpu, node: &Node) -> Ruling {
     if added as f64 <= REPLAYS_AT_GENERATION_4 * speed * lanes * minutes {
         return Ok(Outcome::Good);
     }
-    Complaint::new("PCIe link is replaying packets")
+    Problem::new("PCIe link is replaying packets")
         .detail(format!("{added} in {minutes:.0} min"))
         .warn()
 }

@@ -1,8 +1,8 @@
 //! `recovery`: the repair that the driver itself asks for. It can be the only sign of a fault.
 
-use super::{Complaint, Node, Outcome, Rule, Ruling};
+use super::{Node, Outcome, Problem, Rule, RuleResult};
+use crate::checks::xid::recovery_class;
 use crate::model::{Drain, Gpu, Remedy, Signal};
-use crate::xid::recovery_class;
 
 pub const RULES: &[Rule] = &[(Signal::RecoveryAction, recovery_action)];
 
@@ -10,7 +10,7 @@ const NONE: u64 = 0;
 const STOP_PEER_TRAFFIC: u64 = 3;
 const DRAIN_AND_RESET: u64 = 4;
 
-fn recovery_action(gpu: &Gpu, _: &Node) -> Ruling {
+fn recovery_action(gpu: &Gpu, _: &Node) -> RuleResult {
     let action = *gpu.condition.recovery_action.or_why_not()?;
     let request = match action {
         NONE => return Ok(Outcome::Good),
@@ -22,11 +22,11 @@ fn recovery_action(gpu: &Gpu, _: &Node) -> Ruling {
         6 => "a bus reset".into(),
         newer => format!("recovery action {newer}"),
     };
-    let complaint = Complaint::new(format!("asks for {request}"));
+    let problem = Problem::new(format!("asks for {request}"));
     match (action, recovery_class(action).remedy()) {
-        (STOP_PEER_TRAFFIC, _) => complaint.drain(Drain::live(Remedy::Wait)),
-        (DRAIN_AND_RESET, Some(remedy)) => complaint.drain(Drain::live(remedy)),
-        (_, Some(remedy)) => complaint.drain(Drain::live(remedy).killing_jobs()),
-        (_, None) => complaint.warn(),
+        (STOP_PEER_TRAFFIC, _) => problem.drain(Drain::live(Remedy::Wait)),
+        (DRAIN_AND_RESET, Some(remedy)) => problem.drain(Drain::live(remedy)),
+        (_, Some(remedy)) => problem.drain(Drain::live(remedy).killing_jobs()),
+        (_, None) => problem.warn(),
     }
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Complaint, Node, Outcome, Rule, Ruling};
+use super::{Node, Outcome, Problem, Rule, RuleResult};
 use crate::model::{Gpu, Signal};
 
 pub const RULES: &[Rule] = &[
@@ -21,13 +21,13 @@ const HARDWARE_REASONS: [(u64, &str); 3] = [
     (0x8, "a hardware slowdown"),
 ];
 
-fn temperature(gpu: &Gpu, node: &Node) -> Ruling {
+fn temperature(gpu: &Gpu, node: &Node) -> RuleResult {
     let celsius = *gpu.condition.celsius.or_why_not()?;
     match node.known(gpu).and_then(|known| known.hottest_celsius) {
         Some(before)
             if celsius >= HOT_CELSIUS && celsius.saturating_sub(before) >= NOTABLE_RISE =>
         {
-            Complaint::new("is hotter than ever before")
+            Problem::new("is hotter than ever before")
                 .detail(format!("{celsius} C, up from {before} C"))
                 .warn()
         }
@@ -35,7 +35,7 @@ fn temperature(gpu: &Gpu, node: &Node) -> Ruling {
     }
 }
 
-fn throttling(gpu: &Gpu, _: &Node) -> Ruling {
+fn throttling(gpu: &Gpu, _: &Node) -> RuleResult {
     let reasons = gpu.condition.clock_reasons.or_why_not()?;
     let active = HARDWARE_REASONS
         .iter()
@@ -45,9 +45,9 @@ fn throttling(gpu: &Gpu, _: &Node) -> Ruling {
     if active.is_empty() {
         return Ok(Outcome::Good);
     }
-    let complaint = Complaint::new(format!("is slowed by {active}"));
+    let problem = Problem::new(format!("is slowed by {active}"));
     match gpu.condition.celsius.value() {
-        Some(celsius) => complaint.detail(format!("{celsius} C")).warn(),
-        None => complaint.warn(),
+        Some(celsius) => problem.detail(format!("{celsius} C")).warn(),
+        None => problem.warn(),
     }
 }

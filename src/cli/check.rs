@@ -11,13 +11,13 @@ use strum::VariantArray;
 
 use super::output::{BAD, FAINT, GOOD, STRONG, WARNING};
 use super::{Common, Exit, Outcome, advice, snapshot};
-use crate::act::Scrutiny;
-use crate::checks::{Judgement, NotChecked};
+use crate::checks::{CheckResults, NotChecked};
+use crate::hooks::act::Effort;
 use crate::model::{
     Certainty, Check, GpuId, Hold, Moment, Remedy, Run, Signal, Snapshot, Symptom, counted,
     printable,
 };
-use crate::plan::{self, Trigger, reason};
+use crate::policy::{self, Trigger, reason};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -32,7 +32,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
     let snapshot = match &arguments.from {
         Some(path) => snapshot::load(path)?,
-        None => snapshot::take(&common.local_node()?, Scrutiny::Gate)?,
+        None => snapshot::take(&common.local_node()?, Effort::Quick)?,
     };
     let report = Report::new(snapshot, arguments.verbose);
     if report.verdict != Verdict::Drain && !report.blind_spots.is_empty() {
@@ -97,7 +97,7 @@ impl Line {
             let time = TimeZone::system().to_datetime(clock.wall_at(logged.first));
             message += &format!("; at {}", time.strftime("%T"));
             let was_hit = |run: &&Run| {
-                run.sightings
+                run.errors
                     .iter()
                     .any(|seen| seen.code == logged.name.code && seen.gpu == symptom.gpu)
             };
@@ -135,11 +135,11 @@ impl Report {
             policy,
             mut state,
         } = snapshot;
-        let plan = plan::advance(&mut state, &observation, &policy, &Trigger::Look, &node);
+        let plan = policy::advance(&mut state, &observation, &policy, &Trigger::Look, &node);
         let holds = state.holds_in(plan.mode);
 
         let warnings = plan
-            .judgement
+            .results
             .findings
             .iter()
             .filter(|finding| finding.drain.is_none());
@@ -151,8 +151,8 @@ impl Report {
             .chain(warnings)
             .collect();
         let leading = reason::leading(&holds);
-        let unprobed = (!plan.judgement.probed).then_some("its GPUs were not read");
-        let blind_spots = plan.judgement.blind_spots().chain(unprobed);
+        let unprobed = (!plan.results.probed).then_some("its GPUs were not read");
+        let blind_spots = plan.results.blind_spots().chain(unprobed);
         Self {
             node: printable(&node),
             gpus: observation.gpus().len(),
@@ -162,9 +162,9 @@ impl Report {
             remedy: leading.map(|hold| hold.drain.remedy),
             reason: reason::reason(&holds),
             next: leading.map(advice::next_command),
-            passed: passed(&plan.judgement),
+            passed: passed(&plan.results),
             blind_spots: blind_spots.map(printable).collect(),
-            not_checked: plan.judgement.not_checked,
+            not_checked: plan.results.not_checked,
             disabled: policy.disabled,
             findings,
             verbose,
@@ -285,9 +285,9 @@ impl Report {
 }
 
 /// Each check that read something, and from how many GPUs.
-fn passed(judgement: &Judgement) -> Vec<(Check, usize)> {
+fn passed(results: &CheckResults) -> Vec<(Check, usize)> {
     let read_by = |check: &Check| {
-        let read = judgement
+        let read = results
             .fit
             .iter()
             .filter(|(signal, _)| signal.check() == *check)

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Common, Exit, Outcome, advice};
 use crate::model::{Record, counted};
-use crate::plan::operator;
+use crate::policy::operator;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {

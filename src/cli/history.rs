@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::output::{FAINT, local_time};
 use super::{Common, Exit, Outcome};
-use crate::act::LocalNode;
+use crate::hooks::act::LocalNode;
+use crate::host::store::history;
 use crate::model::{HistoryEntry, printable};
-use crate::state::history;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {

@@ -19,12 +19,12 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::act::{LocalNode, Scrutiny};
-use crate::config::NodeOptions;
+use crate::hooks::act::{Effort, LocalNode};
 use crate::hooks::step;
+use crate::host::NodeOptions;
+use crate::host::store::Trouble;
 use crate::model::{Record, State};
-use crate::plan::{self, Trigger};
-use crate::state::Trouble;
+use crate::policy::{self, Trigger};
 use output::Output;
 
 /// Keeps Slurm jobs off bad NVIDIA GPUs, and tells users when a GPU killed their job
@@ -138,10 +138,10 @@ fn overrule(
     node: &LocalNode,
     decide: impl FnOnce(&mut State) -> Vec<Record>,
 ) -> anyhow::Result<Vec<Record>> {
-    let observation = node.observe(Scrutiny::LogOnly)?;
+    let observation = node.observe(Effort::LogOnly)?;
     let decided = node.update(|state, records| {
         if let Some(observation) = &observation {
-            *records = plan::advance(
+            *records = policy::advance(
                 state,
                 observation,
                 &node.config.policy(),

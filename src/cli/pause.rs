@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::output::local_time;
 use super::{Common, Exit, Outcome};
 use crate::model::parse_duration;
-use crate::plan::operator;
+use crate::policy::operator;
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = false)]

@@ -8,11 +8,11 @@ use anyhow::Context;
 use serde::Serialize;
 
 use super::{Common, Exit, Outcome, advice, snapshot};
-use crate::act::repair::{Initiative, Obstacle};
-use crate::act::{LocalNode, Scrutiny};
+use crate::hooks::act::repair::{Initiative, Obstacle};
+use crate::hooks::act::{Effort, LocalNode};
 use crate::model::{Mode, Remedy, RepairMethod, State};
-use crate::plan::repair::{self, Step};
-use crate::plan::{self, Trigger, reason};
+use crate::policy::repair::{self, Step};
+use crate::policy::{self, Trigger, reason};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -94,8 +94,8 @@ fn could_not_start(obstacle: Obstacle) -> String {
 }
 
 fn rehearse(node: &LocalNode) -> anyhow::Result<Report> {
-    let mut seen = snapshot::take(node, Scrutiny::Gate)?;
-    plan::advance(
+    let mut seen = snapshot::take(node, Effort::Quick)?;
+    policy::advance(
         &mut seen.state,
         &seen.observation,
         &seen.policy,

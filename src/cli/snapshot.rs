@@ -9,18 +9,18 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 
 use super::{Common, Exit, Outcome, output};
-use crate::act::{LocalNode, Scrutiny};
+use crate::hooks::act::{Effort, LocalNode};
 use crate::model::{Hardware, Observation, SCHEMA, Snapshot};
 
 const MOST_BYTES: u64 = 64 << 20;
 
 pub fn run(common: &Common) -> Outcome {
-    output::print_json(&take(&common.local_node()?, Scrutiny::Survey)?)?;
+    output::print_json(&take(&common.local_node()?, Effort::Full)?)?;
     Ok(Exit::Success)
 }
 
 /// Looks at this node, and changes nothing.
-pub fn take(node: &LocalNode, scrutiny: Scrutiny) -> anyhow::Result<Snapshot> {
+pub fn take(node: &LocalNode, effort: Effort) -> anyhow::Result<Snapshot> {
     let without_gpus = || Observation {
         hardware: Some(Hardware::default()),
         ..Observation::default()
@@ -28,7 +28,7 @@ pub fn take(node: &LocalNode, scrutiny: Scrutiny) -> anyhow::Result<Snapshot> {
     Ok(Snapshot {
         node: node.name.clone(),
         observation: node
-            .observe(node.unless_repairing(scrutiny))?
+            .observe(node.unless_repairing(effort))?
             .unwrap_or_else(without_gpus),
         policy: node.config.policy(),
         state: node.state_after_any_resume(),

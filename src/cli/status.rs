@@ -7,12 +7,12 @@ use serde::Serialize;
 
 use super::output::{BAD, GOOD, STRONG, WARNING, local_time};
 use super::{Common, Exit, Outcome, advice};
-use crate::act::LocalNode;
-use crate::act::repair::{Initiative, Obstacle};
+use crate::hooks::act::LocalNode;
+use crate::hooks::act::repair::{Initiative, Obstacle};
 use crate::model::{Certainty, Check, GpuId, Hold, JobId, Mode, NodeView, Remedy, State, counted};
-use crate::plan::drain::{self, Standing};
-use crate::plan::repair::Step;
-use crate::plan::{operator, reason};
+use crate::policy::drain::{self, DrainOwner};
+use crate::policy::repair::Step;
+use crate::policy::{operator, reason};
 
 #[derive(Serialize)]
 struct Status {
@@ -45,7 +45,7 @@ struct HoldLine {
 
 #[derive(Serialize)]
 struct InSlurm {
-    standing: Standing,
+    standing: DrainOwner,
     reason: Option<String>,
 }
 
@@ -83,7 +83,7 @@ impl Status {
             mode: state.mode(&node.config.policy()),
             held: !state.holds.is_empty(),
             paused_until: state.pause.map(|pause| pause.until),
-            last_look: state.last_look.as_ref().map(|look| look.wall),
+            last_look: state.last_inspection.as_ref().map(|look| look.wall),
             holds: state
                 .holds
                 .iter()
@@ -122,13 +122,13 @@ fn outlook(
     let is_dry_run = state.mode(&node.config.policy()) == Mode::DryRun;
     let Some(hold) = reason::leading(&state.holds) else {
         let next = match standing? {
-            Standing::InService | Standing::ForeignDrain => return None,
-            Standing::OurDrain if is_dry_run => "nothing: dry-run mode resumes no node",
-            Standing::OurDrain if !repair.resume => "nothing, as repair.resume is off",
-            Standing::OurDrain if state.blind => {
+            DrainOwner::Nobody | DrainOwner::SomebodyElse => return None,
+            DrainOwner::Us if is_dry_run => "nothing: dry-run mode resumes no node",
+            DrainOwner::Us if !repair.resume => "nothing, as repair.resume is off",
+            DrainOwner::Us if state.blind => {
                 "the health check resumes the node once it can read NVML and the kernel log"
             }
-            Standing::OurDrain => "the health check resumes the node",
+            DrainOwner::Us => "the health check resumes the node",
         };
         return Some((next.into(), Some(advice::resume_command(&node.name))));
     };
@@ -146,10 +146,10 @@ fn outlook(
             return unaided("Slurm reboots the node, then the health check verifies it");
         }
         Ok(Step::Verify(method)) => format!("the health check verifies the {method}"),
-        _ if standing == Some(Standing::ForeignDrain) => {
+        _ if standing == Some(DrainOwner::SomebodyElse) => {
             "the other reason stays; if the node is resumed, these holds drain it again".into()
         }
-        _ if standing == Some(Standing::InService) => "the next hook drains the node".into(),
+        _ if standing == Some(DrainOwner::Nobody) => "the next hook drains the node".into(),
         Ok(Step::Begin(method)) if repair.allow.permits(method) => {
             match view.map(|_| node.clearance(method, Initiative::Automatic)) {
                 Some(Err(obstacle @ Obstacle::TooManyOut)) => {
@@ -207,7 +207,7 @@ impl fmt::Display for Status {
             .slurm
             .as_ref()
             .map(|slurm| match (slurm.standing, &slurm.reason) {
-                (Standing::ForeignDrain, Some(reason)) => {
+                (DrainOwner::SomebodyElse, Some(reason)) => {
                     format!("out under somebody else's reason: {reason}")
                 }
                 (_, Some(reason)) => format!("drained: {reason}"),

@@ -1,13 +1,13 @@
 //! After a job: close its run, drain if need be, and record whose fault it was.
 
 use super::{conclude, is_enforcing};
-use crate::act::{LocalNode, Retries, Role, Scrutiny};
+use crate::hooks::act::{Effort, LocalNode, Retries, Role};
 use crate::model::JobScript;
-use crate::plan::Trigger;
+use crate::policy::Trigger;
 use crate::slurm::environment;
 
 pub fn run(node: &LocalNode, trigger: &Trigger) -> bool {
-    let plan = node.look(node.unless_repairing(Scrutiny::Gate), trigger);
+    let plan = node.look(node.unless_repairing(Effort::Quick), trigger);
     if !is_enforcing(node) {
         return true;
     }

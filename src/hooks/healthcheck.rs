@@ -4,13 +4,13 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use super::is_enforcing;
-use crate::act::repair::{Initiative, Obstacle};
-use crate::act::{LocalNode, Retries, Role, Scrutiny};
-use crate::config::NodeOptions;
+use crate::hooks::act::repair::{Initiative, Obstacle};
+use crate::hooks::act::{Effort, LocalNode, Retries, Role};
+use crate::host::NodeOptions;
+use crate::host::process;
 use crate::model::NodeView;
-use crate::plan::Trigger;
-use crate::plan::repair::Step;
-use crate::system::process;
+use crate::policy::Trigger;
+use crate::policy::repair::Step;
 
 /// Slurm kills a health check after 60 s, and a drain needs some of that.
 const LONGEST_SAFE_PROBE: Duration = Duration::from_secs(40);
@@ -19,12 +19,12 @@ pub fn run(node: &LocalNode, options: &NodeOptions) {
     if node.config.timeouts.probe > LONGEST_SAFE_PROBE {
         act_on_the_log(node);
     }
-    let plan = node.look(node.unless_repairing(Scrutiny::Gate), &Trigger::Look);
+    let plan = node.look(node.unless_repairing(Effort::Quick), &Trigger::Look);
     if !is_enforcing(node) {
         return;
     }
     // A node goes back into service only on the word of a probe that could see.
-    let could_see = plan.is_some_and(|plan| plan.judgement.saw_enough());
+    let could_see = plan.is_some_and(|plan| plan.results.saw_enough());
     let view = node.enforce(if could_see {
         Role::HealthCheck
     } else {
@@ -43,7 +43,7 @@ fn act_on_the_log(node: &LocalNode) {
     if node.state().gpus.is_empty() {
         return;
     }
-    let plan = node.look(Scrutiny::LogOnly, &Trigger::Look);
+    let plan = node.look(Effort::LogOnly, &Trigger::Look);
     if is_enforcing(node) && plan.is_some_and(|plan| !plan.new_holds.is_empty()) {
         node.enforce(Role::JobHook);
         node.notify_victims();

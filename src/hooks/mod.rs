@@ -1,9 +1,12 @@
 //! The programs that Slurm starts. Each observes, judges, plans and acts.
 
+pub mod act;
 mod epilog;
 mod healthcheck;
 mod prolog;
 mod rehearsal;
+#[cfg(test)]
+mod simulation;
 pub mod step;
 
 use std::io::Write;
@@ -12,12 +15,13 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::act::{LocalNode, Role};
-use crate::config::{Config, NodeOptions};
+use crate::hooks::act::{LocalNode, Role};
+use crate::host::NodeOptions;
+use crate::host::store::Store;
+use crate::model::config::Config;
 use crate::model::{JobScript, Mode, NodeView};
-use crate::plan::{Job, Trigger, reason};
+use crate::policy::{Job, Trigger, reason};
 use crate::slurm::environment;
-use crate::state::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hook {

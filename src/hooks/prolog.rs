@@ -4,22 +4,22 @@
 //! an exit 1 alone leaves the job held and the node under the reason "Prolog error".
 
 use super::{conclude, is_enforcing};
-use crate::act::{Arrival, LocalNode, Retries, Role, Scrutiny};
+use crate::hooks::act::{Arrival, Effort, LocalNode, Retries, Role};
 use crate::model::JobScript;
-use crate::plan::{Job, Trigger, runs};
+use crate::policy::{Job, Trigger, runs};
 use crate::slurm::environment;
 
 pub fn run(node: &LocalNode, trigger: &Trigger) -> bool {
-    let scrutiny = node.unless_repairing(Scrutiny::PatientGate);
-    node.look(scrutiny, trigger);
+    let effort = node.unless_repairing(Effort::QuickWithRetry);
+    node.look(effort, trigger);
     if let Some(job) = trigger.job() {
         close_displaced_runs(node, job);
     }
     let admits = || !is_enforcing(node) || decide(node, trigger.job());
     let is_admitted = admits();
     // The hold that stood in for a probe may have ended meanwhile, and no job starts unprobed.
-    if is_admitted && scrutiny == Scrutiny::LogOnly && !node.state().blocks_jobs() {
-        node.look(Scrutiny::PatientGate, trigger);
+    if is_admitted && effort == Effort::LogOnly && !node.state().blocks_jobs() {
+        node.look(Effort::QuickWithRetry, trigger);
         return admits();
     }
     is_admitted

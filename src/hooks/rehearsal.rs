@@ -2,9 +2,9 @@
 
 use std::io::Write;
 
-use crate::act::{LocalNode, Scrutiny};
+use crate::hooks::act::{Effort, LocalNode};
 use crate::model::{Mode, Policy, Record};
-use crate::plan::{self, Trigger, reason};
+use crate::policy::{self, Trigger, reason};
 
 pub fn print(node: &LocalNode, trigger: &Trigger) {
     let mut stdout = std::io::stdout().lock();
@@ -14,16 +14,16 @@ pub fn print(node: &LocalNode, trigger: &Trigger) {
 }
 
 fn rehearse(node: &LocalNode, trigger: &Trigger) -> Vec<String> {
-    let observation = match node.observe(node.unless_repairing(Scrutiny::Gate)) {
+    let observation = match node.observe(node.unless_repairing(Effort::Quick)) {
         Ok(Some(observation)) => observation,
         Ok(None) => return vec![format!("{} has no NVIDIA GPU, so it would pass", node.name)],
         Err(error) => return vec![error.to_string()],
     };
     let mut state = node.state_after_any_resume();
     let policy: Policy = node.config.policy();
-    let plan = plan::advance(&mut state, &observation, &policy, trigger, &node.name);
+    let plan = policy::advance(&mut state, &observation, &policy, trigger, &node.name);
 
-    let mut lines: Vec<String> = plan.judgement.blind_spots().map(str::to_owned).collect();
+    let mut lines: Vec<String> = plan.results.blind_spots().map(str::to_owned).collect();
     lines.extend(plan.records.iter().map(Record::to_string));
     match reason::reason(&state.holds_in(plan.mode)) {
         None => lines.push(format!("{} would pass", node.name)),

@@ -4,11 +4,11 @@ use std::io::Write;
 use std::time::Duration;
 
 use super::is_enforcing;
-use crate::act::{LocalNode, Role, Scrutiny};
-use crate::attribution::{self, wording};
+use crate::hooks::act::{Effort, LocalNode, Role};
+use crate::host::process;
 use crate::model::{Blame, JobId, Run};
-use crate::plan::{Trigger, requeue};
-use crate::system::process;
+use crate::policy::attribution::{self, wording};
+use crate::policy::{Trigger, requeue};
 
 /// The exit status that makes the plugin refuse the step: `EX_TEMPFAIL`.
 pub const REFUSE: u8 = 75;
@@ -60,7 +60,7 @@ impl Step {
         node.slurm.allow(limit.min(node.config.timeouts.slurm));
 
         // With nothing new in the log, a step writes nothing.
-        let observation = node.observe(Scrutiny::LogOnly).ok().flatten();
+        let observation = node.observe(Effort::LogOnly).ok().flatten();
         if let Some(news) =
             observation.filter(|seen| !seen.log.events.is_empty() || !seen.log.gaps.is_empty())
         {
@@ -127,8 +127,8 @@ impl Step {
 
     fn at_end(&self, node: &LocalNode, run: &Run) -> Vec<String> {
         // A quiet step leaves the news for one that may speak.
-        let may_have_news = self.mode != Some(StepMode::Quiet)
-            && run.sightings.iter().any(|sighting| !sighting.told);
+        let may_have_news =
+            self.mode != Some(StepMode::Quiet) && run.errors.iter().any(|error| !error.told);
         let news = may_have_news
             .then(|| node.update(|state, _| attribution::take_news(state.open_run(self.job)?)));
         match news.flatten() {

@@ -87,14 +87,14 @@ impl fmt::Display for Message {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Event {
+pub struct KernelEvent {
     pub sequence: Sequence,
     pub at: Uptime,
     pub message: Message,
 }
 
 /// As `dmesg` prints it.
-impl fmt::Display for Event {
+impl fmt::Display for KernelEvent {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let seconds = self.at.since_boot().as_secs_f64();
         write!(f, "[{seconds:.6}] {}", self.message)
@@ -115,12 +115,12 @@ pub struct Cursor {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct KernelLog {
-    pub events: Vec<Event>,
+    pub events: Vec<KernelEvent>,
     /// Records that were overwritten before anyone read them.
     pub gaps: Vec<Range<Sequence>>,
     pub end: Cursor,
     /// Why the log could not be read, if so.
     pub unreadable: Option<String>,
     /// After a crash, what the journal kept of the boot before.
-    pub before_crash: Vec<Event>,
+    pub before_crash: Vec<KernelEvent>,
 }

@@ -57,7 +57,7 @@ pub enum Release {
 
 /// A hold that has ended, kept to recognise a fault that keeps coming back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Strike {
+pub struct PastHold {
     pub check: Check,
     pub gpu: Option<GpuId>,
     pub at: RunningTime,
@@ -87,7 +87,7 @@ pub struct RepairAttempt {
 /// What we have done to the node in Slurm. Only a drain recorded here is ours to change or resume.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Claim {
+pub struct OurDrain {
     /// Each is saved before it is sent, since a command that times out may still take effect.
     pub reasons: Vec<String>,
     pub failed_hooks: Vec<FailedHook>,
@@ -95,7 +95,7 @@ pub struct Claim {
     pub lifted: Option<(ControllerStart, RunningTime)>,
 }
 
-impl Claim {
+impl OurDrain {
     pub fn is_empty(&self) -> bool {
         self.reasons.is_empty() && self.failed_hooks.is_empty()
     }

@@ -1,6 +1,7 @@
 //! The plain data that every other module shares. Nothing here touches the world.
 
 mod baseline;
+pub mod config;
 mod digest;
 mod event;
 mod finding;

@@ -13,8 +13,8 @@ pub struct Run {
     pub allocation: Allocation,
     pub began: Moment,
     pub ended: Option<Moment>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sightings: Vec<Sighting>,
+    #[serde(default, rename = "sightings", skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<JobError>,
     /// Why a clean record would prove nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<Doubt>,
@@ -35,7 +35,7 @@ impl Run {
             allocation,
             began,
             ended: None,
-            sightings: Vec::new(),
+            errors: Vec::new(),
             doubt: None,
             rejection: None,
             notified: false,
@@ -44,10 +44,8 @@ impl Run {
     }
 
     /// The error that best explains the run's end.
-    pub fn root(&self) -> Option<&Sighting> {
-        self.sightings
-            .iter()
-            .max_by_key(|sighting| sighting.precedence())
+    pub fn root(&self) -> Option<&JobError> {
+        self.errors.iter().max_by_key(|error| error.precedence())
     }
 }
 
@@ -107,7 +105,7 @@ pub enum Blame {
 
 /// An error that touched a run's GPUs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct JobError {
     /// `xid`, `sxid`, the name of an unnumbered fault, or the check that read it.
     pub kind: String,
     pub code: Option<u32>,
@@ -126,7 +124,7 @@ pub struct Sighting {
     pub told: bool,
 }
 
-impl Sighting {
+impl JobError {
     pub fn precedence(&self) -> impl Ord + use<> {
         (self.blame, self.rank, std::cmp::Reverse(self.at))
     }

@@ -4,15 +4,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cause, Certainty, Claim, Cursor, DueComment, GpuId, Hold, JobId, KnownGpu, Mode, Moment,
-    Policy, Record, RepairAttempt, Run, RunningTime, Signal, Strike, Symptom, Uptime,
+    Cause, Certainty, Cursor, DueComment, GpuId, Hold, JobId, KnownGpu, Mode, Moment, OurDrain,
+    PastHold, Policy, Record, RepairAttempt, Run, RunningTime, Signal, Symptom, Uptime,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct State {
-    /// The latest look at the node.
-    pub last_look: Option<Moment>,
+    /// The latest inspection of the node.
+    #[serde(rename = "last_look")]
+    pub last_inspection: Option<Moment>,
     pub time_in_earlier_boots: RunningTime,
     /// When the latest probe that counted began.
     pub last_probe: Uptime,
@@ -24,11 +25,13 @@ pub struct State {
     /// What would hold the node outside dry-run mode. These never keep a job away.
     pub dry_run_holds: Vec<Hold>,
     pub last_serial: u64,
-    pub strikes: Vec<Strike>,
+    #[serde(rename = "strikes")]
+    pub past_holds: Vec<PastHold>,
     /// Standing warnings, so that each is logged once.
     pub warned: Vec<(Signal, Option<GpuId>)>,
 
-    pub claim: Claim,
+    #[serde(rename = "claim")]
+    pub our_drain: OurDrain,
     /// The cluster has spent its budget of inferred drains, so this node's only warn.
     pub storm: bool,
     pub repair: Option<RepairAttempt>,
@@ -78,7 +81,10 @@ pub struct Pause {
 
 impl State {
     pub fn running_time(&self) -> RunningTime {
-        let uptime = self.last_look.as_ref().map(|look| look.uptime.since_boot());
+        let uptime = self
+            .last_inspection
+            .as_ref()
+            .map(|look| look.uptime.since_boot());
         self.time_in_earlier_boots.plus(uptime.unwrap_or_default())
     }
 
@@ -109,7 +115,7 @@ impl State {
 
     /// The holds are over, but our drain may still stand.
     pub fn awaits_resume(&self) -> bool {
-        self.holds.is_empty() && !self.claim.is_empty() && self.claim.lifted.is_none()
+        self.holds.is_empty() && !self.our_drain.is_empty() && self.our_drain.lifted.is_none()
     }
 
     pub fn known(&self, gpu: &GpuId) -> Option<&KnownGpu> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::gres;
 use crate::model::GpuRequest;
-use crate::plan::Job;
+use crate::policy::Job;
 
 /// `None` when the program was not started by Slurm.
 pub fn job(node: &str) -> Option<Job> {

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{Slurm, SlurmError};
-use crate::config::CommentField;
 use crate::model::JobId;
+use crate::model::config::CommentField;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueuedJob {

@@ -16,9 +16,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::config::Config;
-use crate::system::Deadline;
-use crate::system::process::{self, RunError};
+use crate::host::Deadline;
+use crate::host::process::{self, RunError};
+use crate::model::config::Config;
 
 pub use live_config::{LiveConfig, Release};
 

@@ -64,8 +64,8 @@ fn a_number_is_understood_however_it_is_typed() {
 #[test]
 fn every_code_of_the_catalog_is_explained_as_its_class_demands() {
     let tables = [
-        include_str!("../../src/xid/xids.tsv"),
-        include_str!("../../src/xid/sxids.tsv"),
+        include_str!("../../src/checks/xid/xids.tsv"),
+        include_str!("../../src/checks/xid/sxids.tsv"),
     ];
     let rows = tables.iter().flat_map(|table| table.lines());
     let rows = rows.filter(|row| !row.starts_with('#'));

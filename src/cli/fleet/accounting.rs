@@ -6,11 +6,11 @@ use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 
 use super::files::{self, Blocks};
-use crate::fleet::Span;
-use crate::fleet::accounting::{
+use crate::model::counted;
+use crate::reports::fleet::Span;
+use crate::reports::fleet::accounting::{
     BadRow, Cells, Column, DRAIN_COLUMNS, Dates, DrainEvent, JOB_COLUMNS, Jobs, TableReader,
 };
-use crate::model::counted;
 
 /// `None` until a table of that kind has been read.
 #[derive(Default)]

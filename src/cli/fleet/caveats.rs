@@ -1,8 +1,8 @@
 //! What a report's figures leave out, and how to get it.
 
-use crate::fleet::accounting::Jobs;
-use crate::fleet::study::Study;
 use crate::model::counted;
+use crate::reports::fleet::accounting::Jobs;
+use crate::reports::fleet::study::Study;
 
 pub fn of_jobs(jobs: &Jobs) -> impl Iterator<Item = String> {
     let oddities = [

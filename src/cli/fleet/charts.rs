@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use super::numbers::{amount, count, percent};
 use super::sections::MOST_LEMONS;
-use crate::fleet::study::{ErrorRate, Study};
 use crate::model::Class;
+use crate::reports::fleet::study::{ErrorRate, Study};
 
 const HARDWARE: RGBColor = RGBColor(0xc2, 0x4a, 0x2f);
 const OTHER: RGBColor = RGBColor(0x6b, 0x8c, 0xae);

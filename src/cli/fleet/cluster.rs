@@ -10,8 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::accounting::Accounting;
 use super::files::Blocks;
-use crate::config::Config;
-use crate::fleet::study::Model;
+use crate::model::config::Config;
+use crate::reports::fleet::study::Model;
 use crate::slurm::Slurm;
 
 /// slurmdbd builds each answer in memory, and refuses one that grows too large.

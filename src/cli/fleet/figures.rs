@@ -6,8 +6,8 @@ use jiff::{Timestamp, civil};
 use serde::Serialize;
 
 use super::numbers::{amount, count, or_unknown, percent};
-use crate::fleet::study::{Downtime, Estimate, JobTotals, Memory, Study};
 use crate::model::{counted, printable};
+use crate::reports::fleet::study::{Downtime, Estimate, JobTotals, Memory, Study};
 
 #[derive(Serialize)]
 pub struct Figure {

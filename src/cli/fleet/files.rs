@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use memchr::memrchr2;
 use walkdir::WalkDir;
 
-use crate::fleet::LONGEST_LINE;
 use crate::model::printable;
+use crate::reports::fleet::LONGEST_LINE;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 

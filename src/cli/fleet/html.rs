@@ -5,7 +5,7 @@ use minijinja::value::Serde;
 use minijinja::{Environment, context};
 
 use super::{charts, figures, sections};
-use crate::fleet::study::Study;
+use crate::reports::fleet::study::Study;
 
 pub fn page(study: &Study, notes: &[String]) -> Result<String> {
     let content = context! {

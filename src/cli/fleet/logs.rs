@@ -8,11 +8,11 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
 use super::files::{self, Input};
-use crate::fleet::Span;
-use crate::fleet::logs::{
+use crate::model::counted;
+use crate::reports::fleet::Span;
+use crate::reports::fleet::logs::{
     Entry, LogFile, LogReader, SavedIncident, Settings, Tally, drop_stamped_copies, saved_incidents,
 };
-use crate::model::counted;
 
 /// A log may come from a zone ahead of ours, and so seem newer than its file.
 const ZONE_SLACK: SignedDuration = SignedDuration::from_hours(26);

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::fleet::study::Estimate;
+use crate::reports::fleet::study::Estimate;
 
 /// In place of a figure that the input cannot give.
 pub const UNKNOWN: &str = "-";

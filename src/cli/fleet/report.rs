@@ -17,10 +17,10 @@ use super::table::Table;
 use super::{caveats, cluster, figures, html, sections};
 use crate::cli::output::{FAINT, STRONG};
 use crate::cli::{Common, Exit, Outcome};
-use crate::fleet::accounting::{BadRow, Dates};
-use crate::fleet::logs::{HALF_A_YEAR, Settings};
-use crate::fleet::study::{Evidence, Hardware, Method, Model, Study, study};
 use crate::model::parse_duration;
+use crate::reports::fleet::accounting::{BadRow, Dates};
+use crate::reports::fleet::logs::{HALF_A_YEAR, Settings};
+use crate::reports::fleet::study::{Evidence, Hardware, Method, Model, Study, study};
 
 /// The period, if neither an option nor a file gives one.
 const USUAL_PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);

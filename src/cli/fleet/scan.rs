@@ -10,12 +10,12 @@ use serde::{Serialize, Serializer};
 
 use super::logs::Logs;
 use super::table::Table;
+use crate::checks::xid::INCIDENT_WINDOW;
 use crate::cli::output::{BAD, FAINT, GOOD, WARNING, local_time};
 use crate::cli::{Common, Exit, Outcome};
-use crate::fleet::logs::{Clock, Line, SavedIncident, Settings};
-use crate::fleet::short_name;
 use crate::model::{Class, EventKind, GpuId, PciAddress, Remedy, counted};
-use crate::xid::INCIDENT_WINDOW;
+use crate::reports::fleet::logs::{Clock, Line, SavedIncident, Settings};
+use crate::reports::fleet::short_name;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

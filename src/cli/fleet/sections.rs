@@ -6,8 +6,8 @@ use serde::Serialize;
 use super::numbers::{UNKNOWN, amount, count, percent, with_interval};
 use super::table::Table;
 use crate::cli::output::local_time;
-use crate::fleet::study::{Lemon, Study};
 use crate::model::{counted, fold_hostnames};
+use crate::reports::fleet::study::{Lemon, Study};
 
 /// The JSON has them all.
 pub const MOST_LEMONS: usize = 10;

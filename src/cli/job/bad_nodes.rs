@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::report::RunReport;
 use super::sources;
-use crate::act::LocalNode;
+use crate::hooks::act::LocalNode;
 use crate::model::{Hostlist, fold_hostnames};
-use crate::plan::reason;
+use crate::policy::reason;
 
 #[derive(Serialize)]
 pub struct BadNodes {

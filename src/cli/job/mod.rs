@@ -7,7 +7,7 @@ mod sources;
 use anyhow::Context;
 
 use super::{Common, Exit, Outcome};
-use crate::act::LocalNode;
+use crate::hooks::act::LocalNode;
 use bad_nodes::BadNodes;
 use report::{Report, Source};
 

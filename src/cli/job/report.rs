@@ -5,9 +5,9 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::attribution::wording::SUSPECT_RESULTS;
 use crate::cli::output::{BAD, STRONG, local_time};
 use crate::model::{Cause, GpuId};
+use crate::policy::attribution::wording::SUSPECT_RESULTS;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -4,11 +4,11 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::report::{Root, RunReport};
-use crate::act::LocalNode;
-use crate::attribution;
-use crate::attribution::comment::{self, Entry, Fault};
 use crate::cli::history;
+use crate::hooks::act::LocalNode;
 use crate::model::{Allocation, Cause, Doubt, Record, Run, printable};
+use crate::policy::attribution;
+use crate::policy::attribution::comment::{self, Entry, Fault};
 use crate::slurm::SlurmError;
 use crate::slurm::accounting::AccountedRun;
 
@@ -91,9 +91,9 @@ fn from_node(run: &Run, node: &str, gpus_on_node: usize) -> RunReport {
         gpu_hours: gpu_hours(gpus.map(|gpus| gpus as f64), seconds_to_fault)
             .filter(|_| cause == Cause::Hardware),
         errors: run
-            .sightings
+            .errors
             .iter()
-            .map(|sighting| sighting.description.clone())
+            .map(|error| error.description.clone())
             .collect(),
         suspect_results: attribution::has_suspect_results(run),
         last_trusted: run.root().map(|root| attribution::last_trusted(run, root)),

@@ -11,12 +11,12 @@ use flate2::write::GzEncoder;
 use serde::Serialize;
 
 use super::summary::{Findings, Summary};
-use crate::act::{LocalNode, Scrutiny};
 use crate::cli::output::{self, STRONG};
 use crate::cli::{Common, Exit, Outcome, history, snapshot};
+use crate::hooks::act::{Effort, LocalNode};
+use crate::host::KmsgReader;
 use crate::model::{Cursor, KernelLog, Moment, State, printable};
-use crate::probe::KmsgReader;
-use crate::views::ticket::{Dossier, Ticket};
+use crate::reports::views::ticket::{Dossier, Ticket};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -72,7 +72,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
 }
 
 fn gather(node: &LocalNode) -> anyhow::Result<Dossier> {
-    let snapshot = snapshot::take(node, Scrutiny::Survey)?;
+    let snapshot = snapshot::take(node, Effort::Full)?;
     let log = whole_log(node, &snapshot.observation.now);
     Ok(Dossier::new(snapshot, history::read(node, false)?, log))
 }

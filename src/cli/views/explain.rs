@@ -15,7 +15,7 @@ use super::paragraphs::Paragraphs;
 use crate::cli::fleet::files;
 use crate::cli::output::{BAD, GOOD, STRONG, WARNING};
 use crate::cli::{Common, Exit, Outcome};
-use crate::views::explain::{Explanation, Fault, explain};
+use crate::reports::views::explain::{Explanation, Fault, explain};
 
 const MOST_BYTES: usize = 16 << 20;
 

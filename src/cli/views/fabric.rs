@@ -11,8 +11,8 @@ use super::layout::{self, NONE, NOT_READ, Table, or};
 use crate::cli::output::{BAD, GOOD, WARNING};
 use crate::cli::{Common, Outcome};
 use crate::model::{counted, fold_hostnames, printable};
-use crate::views::NodeReport;
-use crate::views::fabric::{self, Domain, JoinState, Member, Rack};
+use crate::reports::views::NodeReport;
+use crate::reports::views::fabric::{self, Domain, JoinState, Member, Rack};
 
 type Node = NodeReport<Member>;
 

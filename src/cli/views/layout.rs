@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use crate::cli::output::{BAD, STRONG, WARNING};
 use crate::model::{fold_hostnames, printable};
-use crate::views::{NodeReport, Note, Severity};
+use crate::reports::views::{NodeReport, Note, Severity};
 
 /// Stands for a reading that is unsupported, or that failed.
 pub const NOT_READ: &str = "?";

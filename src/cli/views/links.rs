@@ -11,8 +11,10 @@ use super::layout::{self, NONE, NOT_READ, Table, or};
 use crate::cli::output::{BAD, FAINT, WARNING};
 use crate::cli::{Common, Outcome};
 use crate::model::LinkState;
-use crate::views::NodeReport;
-use crate::views::links::{self, GpuLinks, Link, LinkStatus, MegabytesPerSecond, RemoteKind};
+use crate::reports::views::NodeReport;
+use crate::reports::views::links::{
+    self, GpuLinks, Link, LinkStatus, MegabytesPerSecond, RemoteKind,
+};
 
 type Node = NodeReport<GpuLinks>;
 

@@ -9,10 +9,10 @@ use serde::Serialize;
 use walkdir::{DirEntry, WalkDir};
 
 use super::layout::warn;
-use crate::act::{LocalNode, Scrutiny};
 use crate::cli::{Common, Exit, Outcome, snapshot};
+use crate::hooks::act::{Effort, LocalNode};
 use crate::model::{Snapshot, counted, printable};
-use crate::views::NodeReport;
+use crate::reports::views::NodeReport;
 
 #[derive(Debug, clap::Args)]
 pub struct Source {
@@ -34,7 +34,7 @@ impl Source {
     ) -> Outcome {
         let (mut nodes, mut errors) = (Vec::new(), Vec::new());
         if self.from.is_empty() {
-            let snapshot = snapshot::take(&this_node(common)?, Scrutiny::Survey)?;
+            let snapshot = snapshot::take(&this_node(common)?, Effort::Full)?;
             nodes.push(report(&snapshot));
         }
         for file in self.from.iter().flat_map(|path| files(path)) {

@@ -9,7 +9,7 @@ use super::layout::{self, NOT_READ, Table, or};
 use super::paragraphs::Paragraphs;
 use crate::cli::output::STRONG;
 use crate::model::{counted, printable};
-use crate::views::ticket::{Criterion, Fault, Part, Status, Ticket};
+use crate::reports::views::ticket::{Criterion, Fault, Part, Status, Ticket};
 
 /// The verdict, and each GPU that has had a fault.
 pub struct Findings<'a>(pub &'a Ticket);

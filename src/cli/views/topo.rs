@@ -10,8 +10,8 @@ use super::layout::{self, NOT_READ, Table, or};
 use crate::cli::output::FAINT;
 use crate::cli::{Common, Outcome};
 use crate::model::counted;
-use crate::views::NodeReport;
-use crate::views::topo::{self, GpuPlace, Path};
+use crate::reports::views::NodeReport;
+use crate::reports::views::topo::{self, GpuPlace, Path};
 
 type Node = NodeReport<GpuPlace>;
 

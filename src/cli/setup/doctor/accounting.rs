@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::test::{Fix, Test, Topic};
-use crate::act::LocalNode;
+use crate::hooks::act::LocalNode;
 use crate::slurm::{LiveConfig, SlurmError};
 
 const SLURMDBD: &str = "accounting_storage/slurmdbd";

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::test::{Fix, Test, Topic, quoted};
-use crate::config::{Config, ConfigError};
+use crate::model::config::{Config, ConfigError};
 
 pub enum Finding<'a> {
     Absent,

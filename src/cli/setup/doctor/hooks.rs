@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::installation::Installation;
 use super::test::{Fix, Test, Topic, quoted};
-use crate::config::Paths;
 use crate::hooks::Hook;
+use crate::model::config::Paths;
 use crate::slurm::{LiveConfig, Release};
 
 /// Before this release, the last `Prolog=` line hides the others.

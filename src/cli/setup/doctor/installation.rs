@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{self, Path, PathBuf};
 
-use crate::config::{DEFAULT_PATH, NodeOptions};
+use crate::host::{DEFAULT_PATH, NodeOptions};
 
 const PACKAGED_PROGRAM: &str = "/usr/bin/gpuvet";
 

@@ -1,9 +1,9 @@
 //! Whether Xids reach the kernel log, and stay there until a hook reads them.
 
 use super::test::{Fix, Test, Topic};
-use crate::config::Paths;
+use crate::host::ring;
 use crate::model::Observation;
-use crate::probe::ring;
+use crate::model::config::Paths;
 
 const KIB: u64 = 1024;
 /// Room for about 8,000 Xid lines. In a smaller ring, one burst can push out its own cause.

@@ -23,8 +23,8 @@ mod test_job;
 use anyhow::bail;
 use jiff::Timestamp;
 
-use crate::act::{LocalNode, Scrutiny};
 use crate::cli::{Common, Exit, Outcome};
+use crate::hooks::act::{Effort, LocalNode};
 use crate::model::{Hardware, Observation};
 use crate::slurm::LiveConfig;
 use controller::NodeRecord;
@@ -55,7 +55,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
     let mut has_gpus = true;
     if let Ok(config) = loaded {
         let node = LocalNode::open(name.clone(), config);
-        let observation = node.observe(node.unless_repairing(Scrutiny::Survey))?;
+        let observation = node.observe(node.unless_repairing(Effort::Full))?;
         has_gpus = observation.is_some();
         if let Some(observation) = &observation {
             tests.extend(test_node(&node, observation, &installation)?);

@@ -41,7 +41,7 @@ pub fn judge(policy: &Policy, pause: Option<Pause>, now: Timestamp, config: &Pat
 mod tests {
     use super::super::test::Status;
     use super::*;
-    use crate::config::Config;
+    use crate::model::config::Config;
 
     #[test]
     fn a_pause_counts_only_until_it_runs_out() {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::installation::Installation;
 use super::test::{Fix, Test, Topic, quoted};
-use crate::config::DEFAULT_PATH;
+use crate::host::DEFAULT_PATH;
 use crate::slurm::{LiveConfig, Release, Slurm};
 use crate::spank::Settings;
 

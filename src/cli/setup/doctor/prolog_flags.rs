@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::test::{Fix, Test, Topic};
-use crate::config::Timeouts;
+use crate::model::config::Timeouts;
 use crate::slurm::LiveConfig;
 
 const WANTED: [&str; 2] = ["Alloc", "DeferBatch"];

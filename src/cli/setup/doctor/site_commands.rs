@@ -6,7 +6,7 @@ use rustix::fs::Access;
 
 use super::configuration::exposure;
 use super::test::{Fix, Test, Topic, quoted};
-use crate::config::{Allow, Config};
+use crate::model::config::{Allow, Config};
 
 const RESET: &str = "repair.reset-command";
 

@@ -6,7 +6,7 @@ use std::{fs, path};
 
 use super::configuration::others_can_write;
 use super::test::{Fix, Test, Topic, quoted};
-use crate::act::LocalNode;
+use crate::hooks::act::LocalNode;
 
 const IN_MEMORY: [&str; 4] = ["tmpfs", "ramfs", "rootfs", "devtmpfs"];
 const ON_THE_NETWORK: [&str; 8] = [

@@ -10,11 +10,11 @@ use jiff::Timestamp;
 
 use super::controller::NodeRecord;
 use super::test::{Fix, Test, Topic, quoted};
-use crate::act::LocalNode;
 use crate::hooks::Hook;
+use crate::hooks::act::LocalNode;
+use crate::host::Deadline;
+use crate::host::store::{Store, history};
 use crate::model::{Doubt, JobId, Record, Run};
-use crate::state::{Store, history};
-use crate::system::Deadline;
 
 /// The job waits up to 30 s for the node, and Slurm ends it after a minute.
 const SRUN_LIMIT: Duration = Duration::from_secs(120);
@@ -110,7 +110,7 @@ fn await_epilog(node: &LocalNode, job: JobId, since: Timestamp) -> Option<Run> {
         latest = saved.or_else(|| in_history(&store, job, since)).or(latest);
 
         let has_ended = latest.as_ref().is_some_and(|run| run.ended.is_some());
-        if has_ended || !is_there || !deadline.allows_pause(POLL) {
+        if has_ended || !is_there || !deadline.sleep_if_time_left(POLL) {
             return latest;
         }
     }

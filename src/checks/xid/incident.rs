@@ -1,0 +1,337 @@
+//! Groups a node's events into incidents, and tells causes from echoes.
+//!
+//! One fault prints dozens of lines on several GPUs, and the cause is often not the first of them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Assessment;
+use crate::model::{Blame, Class, EventKind, KernelEvent, Message, PciAddress, Rank, Uptime};
+
+/// Events no further apart than this belong together.
+pub const INCIDENT_WINDOW: Duration = Duration::from_secs(30);
+
+/// One kind of message from one device, however often it was repeated.
+#[derive(Clone, Debug)]
+pub struct Assessed<'a> {
+    pub first: &'a KernelEvent,
+    pub last_at: Uptime,
+    pub count: usize,
+    pub assessment: Assessment,
+    /// It only reflects another device's fault, so its own device is not blamed.
+    pub is_echo: bool,
+}
+
+/// Never empty, and in order of first appearance.
+#[derive(Clone, Debug)]
+pub struct Incident<'a>(Vec<Assessed<'a>>);
+
+/// A device with errors of its own in an incident.
+#[derive(Clone, Debug)]
+pub struct Culprit<'a> {
+    pub root: &'a Assessed<'a>,
+    /// The gravest class among its errors, which need not be the root's.
+    pub class: Class,
+    pub last_at: Uptime,
+    pub kills_jobs: bool,
+}
+
+/// `events` must be in order of time.
+pub fn incidents(
+    events: &[KernelEvent],
+    assess: impl Fn(&Message) -> Assessment,
+) -> Vec<Incident<'_>> {
+    let bursts = events.chunk_by(|earlier, later| later.at.since(earlier.at) <= INCIDENT_WINDOW);
+    bursts.map(|burst| Incident::new(burst, &assess)).collect()
+}
+
+impl Assessed<'_> {
+    pub fn message(&self) -> &Message {
+        &self.first.message
+    }
+
+    fn xid(&self) -> Option<u32> {
+        self.message().name.xid()
+    }
+
+    fn gpu(&self) -> Option<PciAddress> {
+        self.message().gpu()
+    }
+
+    fn drains(&self) -> bool {
+        self.assessment.class >= Class::Reset
+    }
+
+    /// Hardware outranks programs' errors. Among equals, the earlier line wins.
+    fn precedence(&self) -> impl Ord + use<> {
+        let Assessment {
+            class, rank, blame, ..
+        } = self.assessment;
+        (
+            !self.is_echo,
+            self.drains(),
+            blame,
+            class > Class::Info,
+            rank,
+            Reverse((self.first.at, self.first.sequence)),
+        )
+    }
+
+    fn echoes(&self, other: &Self) -> bool {
+        let elsewhere = self.gpu() != other.gpu();
+        if !elsewhere || !other.drains() || other.assessment.may_be_an_echo {
+            return false;
+        }
+        // The far end of a link reports an error when a GPU is lost or a switch fails.
+        let is_a_link_error = self.xid() == Some(74) || self.message().name.kind == EventKind::Sxid;
+        let outranked =
+            other.assessment.rank >= Rank::Switch && other.assessment.rank > self.assessment.rank;
+        self.assessment.may_be_an_echo || (is_a_link_error && outranked)
+    }
+}
+
+impl<'a> Incident<'a> {
+    fn new(events: &'a [KernelEvent], assess: impl Fn(&Message) -> Assessment) -> Self {
+        let mut lines: Vec<Assessed> = Vec::new();
+        let mut places = BTreeMap::new();
+        for event in events {
+            let Message {
+                name,
+                pci,
+                mig_instance,
+                ..
+            } = event.message;
+            let assessment = assess(&event.message);
+            let kind = (
+                name,
+                pci,
+                mig_instance,
+                assessment.class,
+                assessment.blame,
+                assessment.may_be_an_echo,
+            );
+            let place = *places.entry(kind).or_insert(lines.len());
+            if place == lines.len() {
+                lines.push(Assessed {
+                    first: event,
+                    last_at: event.at,
+                    count: 0,
+                    assessment,
+                    is_echo: false,
+                });
+            }
+            lines[place].count += 1;
+            lines[place].last_at = event.at;
+        }
+
+        let mut incident = Self(lines);
+        incident.revise(follow_neighbours);
+        incident.revise(follow_an_echo);
+        incident.revise(|line, all| line.is_echo = all.iter().any(|other| line.echoes(other)));
+        incident
+    }
+
+    /// Reconsiders each line in the light of all of them.
+    fn revise(&mut self, revise: impl Fn(&mut Assessed, &[Assessed])) {
+        let before = self.0.clone();
+        self.0.iter_mut().for_each(|line| revise(line, &before));
+    }
+
+    pub fn lines(&self) -> &[Assessed<'a>] {
+        &self.0
+    }
+
+    pub fn root(&self) -> &Assessed<'a> {
+        let root = self.0.iter().max_by_key(|line| line.precedence());
+        root.expect("an incident has at least one line")
+    }
+
+    /// The root's device comes first. Two GPUs can fail at once, so there may be more.
+    pub fn culprits(&self) -> Vec<Culprit<'_>> {
+        let mut own: Vec<&Assessed> = self.0.iter().filter(|line| !line.is_echo).collect();
+        own.sort_by_key(|line| Reverse(line.precedence()));
+
+        let mut culprits: Vec<Culprit> = Vec::new();
+        for line in own {
+            let Assessment { class, blame, .. } = line.assessment;
+            let kills_jobs = blame == Some(Blame::Hardware);
+            match culprits
+                .iter_mut()
+                .find(|culprit| culprit.root.gpu() == line.gpu())
+            {
+                None => culprits.push(Culprit {
+                    root: line,
+                    class,
+                    last_at: line.last_at,
+                    kills_jobs,
+                }),
+                Some(culprit) if line.drains() => {
+                    culprit.class = culprit.class.max(class);
+                    culprit.last_at = culprit.last_at.max(line.last_at);
+                    culprit.kills_jobs |= kills_jobs;
+                }
+                Some(_) => {}
+            }
+        }
+
+        // A peer is not blamed for its echo, but the remedy has to cover what the driver asked of it.
+        let echoed = self
+            .0
+            .iter()
+            .filter(|line| line.is_echo)
+            .map(|line| line.assessment.class)
+            .max();
+        if let (Some(root), Some(echoed)) = (culprits.first_mut(), echoed) {
+            root.class = root.class.max(echoed.min(Class::Reboot));
+        }
+        culprits
+    }
+}
+
+/// Settles an ambiguous line by what else its GPU logged.
+fn follow_neighbours(line: &mut Assessed, all: &[Assessed]) {
+    if line.assessment.class != Class::Watch {
+        return;
+    }
+    let same_gpu = || {
+        all.iter()
+            .filter(|other| other.gpu() == line.first.message.gpu())
+    };
+    let recovery = same_gpu().find(|other| other.xid() == Some(154) && other.drains());
+    let follows_a_bug = same_gpu().any(|other| other.assessment.class == Class::App);
+
+    match (line.xid(), recovery) {
+        (Some(94 | 109 | 144..=150 | 161), Some(recovery)) => {
+            line.assessment.class = recovery.assessment.class;
+            line.assessment.blame = line.assessment.blame.max(recovery.assessment.blame);
+        }
+        (Some(109), None) if follows_a_bug => line.assessment.blame = Some(Blame::Application),
+        _ => {}
+    }
+}
+
+/// A program whose peer on another node has died goes on to fault on the memory that it shared.
+fn follow_an_echo(line: &mut Assessed, all: &[Assessed]) {
+    let is_an_earlier_echo = |other: &Assessed| {
+        other.assessment.blame == Some(Blame::Echo)
+            && other.gpu() == line.gpu()
+            && other.first.sequence < line.first.sequence
+    };
+    if line.assessment.blame == Some(Blame::Application) && all.iter().any(is_an_earlier_echo) {
+        line.assessment.blame = Some(Blame::Echo);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::xid::{GpuTraits, assess};
+    use crate::model::ClassOverrides;
+    use crate::testing::{event, xid_line};
+
+    /// Each culprit as (root, bus, class), for lines that are one second apart.
+    fn culprits(lines: &[String]) -> Vec<(String, Option<u8>, Class)> {
+        let events: Vec<KernelEvent> = (0..)
+            .zip(lines)
+            .map(|(second, line)| event(second, line))
+            .collect();
+        let all = incidents(&events, |message| {
+            assess(message, GpuTraits::default(), &ClassOverrides::new())
+        });
+        assert_eq!(all.len(), 1);
+        let describe = |culprit: &Culprit| {
+            (
+                culprit.root.message().name.to_string(),
+                culprit.root.gpu().map(|pci| pci.bus),
+                culprit.class,
+            )
+        };
+        all[0]
+            .culprits()
+            .iter()
+            .filter(|culprit| culprit.class >= Class::Watch)
+            .map(describe)
+            .collect()
+    }
+
+    #[test]
+    fn the_root_is_chosen_by_rank_and_takes_the_gravest_class() {
+        let lines = [45, 13, 94, 48, 64, 45].map(|code| xid_line(2, code, "text"));
+        assert_eq!(
+            culprits(&lines),
+            [("Xid 48".into(), Some(2), Class::Service)]
+        );
+    }
+
+    #[test]
+    fn peers_that_echo_a_dead_link_are_not_culprits() {
+        let lines = [
+            xid_line(1, 145, "RLW_SRC_TRACK Nonfatal XC1 i0 Link 17"),
+            xid_line(1, 45, "channel 0x9 caused by previous Xid 145"),
+            xid_line(3, 149, "NETIR_LINK_EVT Fatal XC0 i0 Link 06"),
+            xid_line(
+                2,
+                154,
+                "changed from 0x0 (None) to 0x2 (Node Reboot Required)",
+            ),
+        ];
+        assert_eq!(
+            culprits(&lines),
+            [("Xid 149".into(), Some(3), Class::Reboot)]
+        );
+    }
+
+    #[test]
+    fn a_lost_gpu_explains_errors_at_the_far_end_of_its_links() {
+        let switch =
+            "nvidia-nvswitch2: SXid (PCI:0000:c6:00.0): 20034, Fatal, Link 41 LTSSM Fault Up";
+        let lines = [
+            switch.into(),
+            xid_line(1, 74, "NVLink: fatal error"),
+            xid_line(3, 79, "gone"),
+        ];
+        assert_eq!(
+            culprits(&lines),
+            [("Xid 79".into(), Some(3), Class::Reboot)]
+        );
+        assert_eq!(
+            culprits(&lines[..2]),
+            [("SXid 20034".into(), None, Class::Reset)]
+        );
+    }
+
+    #[test]
+    fn two_gpus_that_fail_at_once_are_both_culprits() {
+        assert_eq!(
+            culprits(&[xid_line(1, 79, "gone"), xid_line(2, 79, "gone")]).len(),
+            2
+        );
+    }
+
+    #[test]
+    fn the_drivers_request_for_recovery_raises_the_error_behind_it() {
+        let lines = [
+            xid_line(1, 109, "timeout"),
+            xid_line(1, 154, "changed from 0x0 (None) to 0x1 (Reset)"),
+        ];
+        assert_eq!(
+            culprits(&lines),
+            [("Xid 109".into(), Some(1), Class::Reset)]
+        );
+    }
+
+    #[test]
+    fn a_quiet_half_minute_ends_an_incident() {
+        let events = [0, 30, 61].map(|second| event(second, &xid_line(1, 13, "text")));
+        let all = incidents(&events, |message| {
+            assess(message, GpuTraits::default(), &ClassOverrides::new())
+        });
+        assert_eq!(
+            all.iter()
+                .map(|incident| incident.root().count)
+                .collect::<Vec<_>>(),
+            [2, 1]
+        );
+    }
+}

@@ -1,0 +1,21 @@
+//! This machine: NVML, the kernel log, `/proc` and `/sys`, the files on disk, and child processes.
+//!
+//! Nothing here waits without a limit.
+
+mod config_file;
+mod deadline;
+mod journal;
+mod kmsg;
+mod lock;
+pub mod nvml;
+mod options;
+pub mod process;
+pub mod ring;
+pub mod store;
+pub mod sysfs;
+
+pub use config_file::DEFAULT_PATH;
+pub use deadline::{Deadline, boot_clock};
+pub use kmsg::KmsgReader;
+pub use lock::{Lock, open_private};
+pub use options::NodeOptions;

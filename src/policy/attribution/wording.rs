@@ -1,0 +1,214 @@
+//! What users are told. The words "hardware fault" appear with that verdict only, and only once for it.
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::{cause, has_suspect_results, last_trusted};
+use crate::model::{Allocation, Blame, Cause, FarEnd, JobError, KnownGpu, Run, State, counted};
+
+/// Where and how the lines will be read.
+pub struct Setting<'a> {
+    pub node: &'a str,
+    pub zone: TimeZone,
+    /// Whether new jobs are being kept off this node.
+    pub node_is_held: bool,
+}
+
+impl Setting<'_> {
+    fn clock(&self, time: Timestamp, format: &str) -> String {
+        self.zone.to_datetime(time).strftime(format).to_string()
+    }
+
+    fn what(&self, error: &JobError) -> String {
+        format!(
+            "{} {}: {}.",
+            self.clock(error.at, "%T"),
+            self.node,
+            error.description
+        )
+    }
+}
+
+pub const SUSPECT_RESULTS: &str =
+    "The error was not contained, so this run's results are suspect even if it finishes.";
+const PROGRAMS_CAUSE_IT: &str = "Programs cause this error; the GPU itself reported no fault.";
+const LOOK_FOR_A_BUG: &str =
+    "Unless another node reports a fault, look for a bug, for example with compute-sanitizer.";
+const ANY_CAUSE: &str = "it can come from a program, a neighbouring job or the GPU";
+const ANY_VICTIM: &str = "it is no program's doing, but it may not have touched this job's GPUs";
+
+/// What hit the job, and whose fault it is.
+pub fn verdict(run: &Run, news: &JobError, setting: &Setting) -> Vec<String> {
+    let (job, what) = (run.job, setting.what(news));
+    let details = format!("Details: gpuvet job {job}");
+    let (mut lines, advice) = match (news.blame, run.doubt) {
+        (Blame::Hardware, _) => (
+            vec![
+                format!("Job {job} hit a GPU hardware fault. This is not a bug in your code."),
+                format!("{what} That explains {}.", symptoms(news)),
+            ],
+            format!("{} {details}", resubmission(run, news, setting)),
+        ),
+        (Blame::Application, None) => (
+            vec![format!("{what} {PROGRAMS_CAUSE_IT}")],
+            LOOK_FOR_A_BUG.to_owned(),
+        ),
+        (_, doubt) => {
+            let why = match doubt {
+                _ if news.lasting => ANY_VICTIM.to_owned(),
+                Some(doubt) => doubt.to_string(),
+                None => ANY_CAUSE.to_owned(),
+            };
+            let advice = format!("Whose fault this is cannot be told: {why}. {details}");
+            (vec![what], advice)
+        }
+    };
+    lines.extend(has_suspect_results(run).then(|| SUSPECT_RESULTS.to_owned()));
+    lines.push(advice);
+    lines
+}
+
+fn resubmission(run: &Run, fault: &JobError, setting: &Setting) -> String {
+    let before = setting.clock(last_trusted(run, fault), "%R");
+    let advice = format!("Resubmit from a checkpoint older than {before}.");
+    match setting.node_is_held {
+        true => format!("New jobs will avoid {}. {advice}", setting.node),
+        false => advice,
+    }
+}
+
+/// What the user will have seen in their own output.
+fn symptoms(fault: &JobError) -> &'static str {
+    match (fault.kind.as_str(), fault.code) {
+        ("sxid" | "nvlink" | "nvlink-errors", _) | (_, Some(74 | 136 | 144..=150 | 155)) => {
+            "\"uncorrectable NVLink error\" and NCCL timeouts"
+        }
+        ("ecc", _) | (_, Some(48 | 64 | 94 | 95 | 140 | 171 | 172)) => {
+            "\"uncorrectable ECC error encountered\""
+        }
+        _ => "\"unspecified launch failure\", hangs and NCCL timeouts",
+    }
+}
+
+/// For a step that is about to start on a GPU that failed earlier in the job.
+pub fn before_step(
+    run: &Run,
+    fault: &JobError,
+    is_refused: bool,
+    setting: &Setting,
+) -> Vec<String> {
+    let outlook = if is_refused {
+        "is refused"
+    } else {
+        "is likely to fail"
+    };
+    vec![
+        format!(
+            "This step {outlook}: one of its GPUs failed earlier. {}",
+            setting.what(fault)
+        ),
+        format!(
+            "To go on without this node: srun --exclude=$(gpuvet job {} --bad-nodes) ...",
+            run.job
+        ),
+    ]
+}
+
+pub fn rejection(node: &str, fault: &str) -> String {
+    format!(
+        "{node} turned this job away before it started: {fault}. \
+         This is not your job's doing; submit it again."
+    )
+}
+
+pub fn rerun(note: Option<&str>) -> String {
+    match note {
+        Some(note) => format!(
+            "This job was requeued, as you asked. The last GPU fault to hit it was on {note}."
+        ),
+        None => "This job was requeued. If a GPU failed under it, gpuvet job says so.".into(),
+    }
+}
+
+/// Follows the verdict under `--gpuvet-requeue`, so that nobody submits the job a second time.
+pub fn requeue_outlook(is_allowed: bool) -> &'static str {
+    if is_allowed {
+        "As you asked, a batch job that now fails is requeued, and need not be resubmitted."
+    } else {
+        "It will not be requeued: this site allows it no more restarts."
+    }
+}
+
+/// For a job that is still running, and may be hanging.
+pub fn while_running(run: &Run, fault: &JobError, setting: &Setting) -> String {
+    format!(
+        "A GPU of job {} has failed, and the job may hang. {} This is not a bug in your code.",
+        run.job,
+        setting.what(fault)
+    )
+}
+
+/// For `--gpuvet=report`, at a step's start.
+pub fn layout(run: &Run, state: &State, node: &str) -> Vec<String> {
+    let gpus: Vec<&KnownGpu> = match &run.allocation {
+        Allocation::Gpus(shares) => shares
+            .iter()
+            .filter_map(|share| state.known(&share.gpu))
+            .collect(),
+        Allocation::WholeNode | Allocation::Unmapped => state.gpus.iter().collect(),
+    };
+    if gpus.is_empty() {
+        return vec![format!("{node}: this job has no GPUs here.")];
+    }
+    let line = |gpu: &KnownGpu| {
+        let holds = state.holds.iter().chain(&state.dry_run_holds);
+        let mut faults =
+            holds.filter(|hold| hold.symptom.gpu.as_ref().is_none_or(|id| id.is(&gpu.id)));
+        let health = faults
+            .next()
+            .map_or("no fault found".into(), |hold| hold.symptom.headline());
+        let name = gpu.board.name.as_deref().unwrap_or("unknown model");
+        format!(
+            "{node} {}: {name}, {}; {health}.",
+            gpu.id.with_address(),
+            wiring(gpu, state)
+        )
+    };
+    gpus.into_iter().map(line).collect()
+}
+
+fn wiring(gpu: &KnownGpu, state: &State) -> String {
+    let destination = |end: &Option<FarEnd>| match end {
+        Some(FarEnd::Switch(_)) => " to switches".into(),
+        Some(FarEnd::Gpu(pci @ Some(_))) => {
+            let peer = state.gpus.iter().find(|peer| peer.id.pci == *pci);
+            peer.map(|peer| format!(" to {}", peer.id))
+                .unwrap_or_default()
+        }
+        _ => String::new(),
+    };
+    if gpu.links.is_empty() {
+        return "no NVLinks".into();
+    }
+    let groups = gpu
+        .links
+        .values()
+        .map(destination)
+        .sorted()
+        .dedup_with_count();
+    groups
+        .map(|(count, to)| format!("{}{to}", counted(count, "NVLink")))
+        .join(", ")
+}
+
+/// For `--gpuvet=report`, at the end of a step with nothing new to tell.
+pub fn summary(run: &Run, node: &str) -> String {
+    match (cause(run), run.root(), run.doubt) {
+        (Cause::Unknown, None, Some(doubt)) => {
+            format!("{node}: no GPU error was seen, but {doubt}.")
+        }
+        (_, Some(root), _) => format!("{node}: this job has met {}.", root.description),
+        _ => format!("{node}: no GPU error has touched this job."),
+    }
+}

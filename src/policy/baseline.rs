@@ -1,0 +1,95 @@
+//! Keeps what each GPU shows while it answers, to name it and compare with later.
+
+use crate::checks::CheckResults;
+use crate::model::{FarEnd, Gpu, Hardware, KnownGpu, Moment, Response, Signal, State};
+
+pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, now: &Moment) {
+    let Hardware { host, probe } = hardware;
+    // A probe that saw nothing must not make an earlier one, which did, look out of date.
+    let mut not_checked = results.not_checked.iter();
+    if not_checked.all(|skipped| skipped.signal != Signal::Driver) {
+        state.last_probe = probe.began;
+    }
+
+    // With GPUs missing or hidden, NVML renumbers the rest, and the absent ones must not be forgotten.
+    let sees_them_all = results.is_fit(Signal::Presence, None) && probe.hidden.is_empty();
+    if sees_them_all {
+        let is_present = |known: &KnownGpu| probe.gpus.iter().any(|gpu| gpu.id.is(&known.id));
+        state
+            .gpus
+            .retain(|known| is_present(known) || host.has_passed_through(&known.id));
+    }
+
+    for gpu in probe
+        .gpus
+        .iter()
+        .filter(|gpu| gpu.response == Response::Complete && gpu.id.pci.is_some())
+    {
+        let is_replaced = |known: &KnownGpu| known.id.pci == gpu.id.pci && !known.id.is(&gpu.id);
+        state.gpus.retain(|known| !is_replaced(known));
+        let place = state
+            .gpus
+            .iter()
+            .position(|known| known.id.is(&gpu.id))
+            .unwrap_or_else(|| {
+                state.gpus.push(KnownGpu {
+                    id: gpu.id.clone(),
+                    ..KnownGpu::default()
+                });
+                state.gpus.len() - 1
+            });
+        let known = &mut state.gpus[place];
+        if sees_them_all {
+            known.id = gpu.id.clone();
+        }
+        if !gpu.is_lost() {
+            learn(known, gpu, now);
+        }
+    }
+}
+
+/// A reading that failed leaves the last good one in place.
+fn learn(known: &mut KnownGpu, gpu: &Gpu, now: &Moment) {
+    fn refresh<T: Clone>(kept: &mut Option<T>, read: Option<&T>) {
+        *kept = read.cloned().or(kept.take());
+    }
+
+    known.board = gpu.board.clone();
+    known.reports_pending_remaps = gpu.memory.reports_pending_remaps();
+    known.hottest_celsius = known
+        .hottest_celsius
+        .max(gpu.condition.celsius.value().copied());
+    known.best_pcie_width = known
+        .best_pcie_width
+        .max(gpu.condition.pcie_width.value().copied());
+    known.best_pcie_generation = known
+        .best_pcie_generation
+        .max(gpu.condition.pcie_generation.value().copied());
+    if let Some(inventory) = &gpu.inventory {
+        refresh(&mut known.serial, inventory.serial.as_ref());
+        refresh(&mut known.part_number, inventory.part_number.as_ref());
+        refresh(&mut known.vbios, inventory.vbios.as_ref());
+        refresh(&mut known.module, inventory.module.as_ref());
+    }
+    for link in gpu.nvlink.working() {
+        let kept = known.links.entry(link).or_default();
+        let is_news = |end: &&FarEnd| **end != FarEnd::Unknown || kept.is_none();
+        let read = gpu.nvlink.far_ends.get(&link).filter(is_news);
+        refresh(kept, read);
+    }
+
+    let counts = &mut known.counts;
+    counts.read_at = now.uptime;
+    refresh(
+        &mut counts.corrected_errors,
+        gpu.memory.corrected_errors.value(),
+    );
+    refresh(
+        &mut counts.uncorrectable_errors,
+        gpu.memory.uncorrectable_errors.value(),
+    );
+    refresh(&mut counts.pcie_replays, gpu.condition.pcie_replays.value());
+    for (counter, values) in &gpu.nvlink.counters {
+        counts.links.entry(*counter).or_default().extend(values);
+    }
+}

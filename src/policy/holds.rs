@@ -1,0 +1,293 @@
+//! Turns findings into holds, and ends the holds that the evidence no longer supports.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use crate::checks::CheckResults;
+use crate::checks::xid::INCIDENT_WINDOW;
+use crate::model::{
+    Certainty, Drain, Evidence, Finding, GpuId, Hardware, Hold, KernelEvent, Mode, Moment,
+    PastHold, Policy, Record, Release, Remedy, Signal, State, Symptom,
+};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const WEEK: Duration = Duration::from_secs(7 * DAY.as_secs());
+/// A fault that has ended this often, and is back, needs a person.
+const RETURNS_ALLOWED: usize = 2;
+const MOST_LINES_KEPT: usize = 20;
+
+pub struct Look<'a> {
+    pub now: &'a Moment,
+    pub hardware: Option<&'a Hardware>,
+    pub policy: &'a Policy,
+    pub results: &'a CheckResults,
+    pub events: &'a [KernelEvent],
+}
+
+/// Returns the holds that are new.
+pub fn update(state: &mut State, look: &Look, mode: Mode, records: &mut Vec<Record>) -> Vec<Hold> {
+    let now = state.running_time();
+    state.past_holds.retain(|past| now.since(past.at) <= WEEK);
+
+    records.extend(release(state, |hold| release_for(hold, look)));
+    let dry_run_ended = (mode == Mode::Enforce).then_some(Release::DryRunEnded);
+    records.extend(release_dry_run(state, |hold| {
+        release_for(hold, look).or(dry_run_ended)
+    }));
+
+    let mut new_holds = Vec::new();
+    for Finding { symptom, drain } in &look.results.findings {
+        let Some(drain) = drain else { continue };
+        let (hold, change) = raise(state, mode, symptom, *drain, look.now);
+        if change == Change::New {
+            new_holds.push(hold.clone());
+        }
+        if change != Change::None {
+            let lines = if symptom.logged.is_some() {
+                quote(look.events)
+            } else {
+                Vec::new()
+            };
+            records.push(Record::Held {
+                hold,
+                dry_run: mode == Mode::DryRun,
+                lines,
+            });
+        }
+    }
+    records.extend(fresh_warnings(state, look));
+    new_holds
+}
+
+/// Ends the holds for which `why` has a reason.
+pub fn release(state: &mut State, why: impl Fn(&Hold) -> Option<Release>) -> Vec<Record> {
+    let ended = take_ended(&mut state.holds, why);
+    let (at, occasion) = (state.running_time(), state.last_serial);
+    for (hold, _) in &ended {
+        // Waiting for links after each planned reboot is no sign of a bad GPU, and nor is a storm.
+        let was_spared = state.storm && hold.drain.certainty == Certainty::Inferred;
+        if hold.drain.remedy != Remedy::Wait && !was_spared {
+            let Symptom { signal, gpu, .. } = hold.symptom.clone();
+            state.past_holds.push(PastHold {
+                check: signal.check(),
+                gpu,
+                at,
+                occasion,
+                repaired: hold.under_repair,
+            });
+        }
+    }
+    if state.holds.is_empty() {
+        state.storm = false;
+        state.repair = None;
+    }
+    released(ended, Mode::Enforce)
+}
+
+pub fn release_dry_run(state: &mut State, why: impl Fn(&Hold) -> Option<Release>) -> Vec<Record> {
+    released(take_ended(&mut state.dry_run_holds, why), Mode::DryRun)
+}
+
+fn released(ended: Vec<(Hold, Release)>, mode: Mode) -> Vec<Record> {
+    let dry_run = mode == Mode::DryRun;
+    let record = |(hold, why)| Record::Released { hold, dry_run, why };
+    ended.into_iter().map(record).collect()
+}
+
+fn take_ended(
+    holds: &mut Vec<Hold>,
+    why: impl Fn(&Hold) -> Option<Release>,
+) -> Vec<(Hold, Release)> {
+    let mut ended = Vec::new();
+    for hold in std::mem::take(holds) {
+        match why(&hold) {
+            Some(why) => ended.push((hold, why)),
+            None => holds.push(hold),
+        }
+    }
+    ended
+}
+
+fn release_for(hold: &Hold, look: &Look) -> Option<Release> {
+    let Symptom { signal, gpu, .. } = &hold.symptom;
+    if look.policy.disabled.contains(&signal.check()) {
+        return Some(Release::CheckDisabled);
+    }
+    if gpu.as_ref().is_some_and(|gpu| is_replaced(gpu, look)) {
+        return Some(Release::Replaced);
+    }
+    match hold.drain.evidence {
+        _ if hold.under_repair => None,
+        Evidence::Live => look
+            .results
+            .is_fit(*signal, gpu.as_ref())
+            .then_some(Release::GoodReading),
+        Evidence::Event if hold.drain.remedy == Remedy::Service => None,
+        Evidence::Event => (hold.raised.boot != look.now.boot).then_some(Release::Rebooted),
+    }
+}
+
+fn is_replaced(held: &GpuId, look: &Look) -> bool {
+    let Some(Hardware { probe, .. }) = look.hardware else {
+        return false;
+    };
+    let present = || probe.gpus.iter().map(|gpu| &gpu.id);
+    if held.uuid.is_none() || present().any(|id| id.is(held)) {
+        return false;
+    }
+    let slot_is_taken = present().any(|id| id.pci == held.pci && id.uuid.is_some());
+    // A virtual machine that moves to another host has new addresses as well as new GPUs.
+    let all_are_new = !probe.gpus.is_empty()
+        && probe.hidden.is_empty()
+        && present().all(|id| id.uuid.is_some())
+        && look.results.is_fit(Signal::Presence, None);
+    slot_is_taken || all_are_new
+}
+
+#[derive(PartialEq)]
+enum Change {
+    None,
+    /// Graver than before, or backed by a new incident.
+    Renewed,
+    New,
+}
+
+fn raise(
+    state: &mut State,
+    mode: Mode,
+    symptom: &Symptom,
+    drain: Drain,
+    now: &Moment,
+) -> (Hold, Change) {
+    let mut fresh = Hold {
+        serial: state.last_serial + 1,
+        symptom: symptom.clone(),
+        drain,
+        raised: now.clone(),
+        shown_by: None,
+        under_repair: false,
+    };
+    let recurrence = recurrence(state, symptom).filter(|_| drain.remedy != Remedy::Wait);
+    let holds = if mode == Mode::Enforce {
+        &mut state.holds
+    } else {
+        &mut state.dry_run_holds
+    };
+
+    let outcome = match holds
+        .iter_mut()
+        .find(|hold| hold.symptom.is_the_same_fault(symptom))
+    {
+        Some(hold) => {
+            let change = merge(hold, fresh);
+            (hold.clone(), change)
+        }
+        None => {
+            if let Some(recurrence) = recurrence {
+                fresh.needs_a_person(recurrence);
+            }
+            holds.push(fresh.clone());
+            (fresh, Change::New)
+        }
+    };
+    state.last_serial = state.last_serial.max(outcome.0.serial);
+    outcome
+}
+
+fn recurrence(state: &State, symptom: &Symptom) -> Option<&'static str> {
+    let is_the_same_fault = |past: &&PastHold| {
+        past.check == symptom.signal.check()
+            && GpuId::same_subject(past.gpu.as_ref(), symptom.gpu.as_ref())
+    };
+    // One incident can raise several holds of one check, which then end together.
+    let past_holds = || {
+        state
+            .past_holds
+            .iter()
+            .filter(is_the_same_fault)
+            .unique_by(|past| past.occasion)
+    };
+    let is_from_today = |past: &&PastHold| state.running_time().since(past.at) <= DAY;
+
+    if past_holds().filter(|past| past.repaired).count() >= RETURNS_ALLOWED {
+        Some("back after two repairs")
+    } else {
+        (past_holds().filter(is_from_today).count() >= RETURNS_ALLOWED)
+            .then_some("third time in a day")
+    }
+}
+
+fn merge(hold: &mut Hold, fresh: Hold) -> Change {
+    let is_graver = fresh.drain.remedy > hold.drain.remedy;
+    let is_new_incident = fresh.drain.evidence == Evidence::Event && !continues(hold, &fresh);
+
+    hold.drain.remedy = hold.drain.remedy.max(fresh.drain.remedy);
+    hold.drain.certainty = hold.drain.certainty.max(fresh.drain.certainty);
+    hold.drain.kills_jobs |= fresh.drain.kills_jobs;
+    if hold.drain.evidence == Evidence::Live
+        || is_graver
+        || fresh.symptom.rank() > hold.symptom.rank()
+    {
+        hold.symptom = fresh.symptom;
+    } else if let (Some(held), Some(again)) = (&mut hold.symptom.logged, fresh.symptom.logged) {
+        held.last = again.last;
+    }
+    if !is_graver && !is_new_incident {
+        return Change::None;
+    }
+
+    // Neither a resume nor a repair that came before this evidence can answer for it.
+    hold.serial = fresh.serial;
+    hold.shown_by = None;
+    hold.under_repair = false;
+    if hold.raised.boot != fresh.raised.boot {
+        hold.raised = fresh.raised;
+    }
+    Change::Renewed
+}
+
+/// Whether these are just the last lines of the incident that raised the hold.
+fn continues(hold: &Hold, fresh: &Hold) -> bool {
+    let spans = hold.symptom.logged.zip(fresh.symptom.logged);
+    let follows_closely =
+        spans.is_some_and(|(held, new)| new.last.since(held.last) <= INCIDENT_WINDOW);
+    follows_closely && hold.raised.boot == fresh.raised.boot && !hold.under_repair
+}
+
+fn quote(events: &[KernelEvent]) -> Vec<String> {
+    let distinct = events
+        .iter()
+        .rev()
+        .unique_by(|event| (event.message.name, event.message.pci));
+    let latest: Vec<&KernelEvent> = distinct.take(MOST_LINES_KEPT).collect();
+    latest.iter().rev().map(ToString::to_string).collect()
+}
+
+/// A standing warning is recorded when it appears, not at every job.
+fn fresh_warnings(state: &mut State, look: &Look) -> Vec<Record> {
+    let warnings = look
+        .results
+        .findings
+        .iter()
+        .filter(|finding| finding.drain.is_none());
+    let warnings: Vec<&Symptom> = warnings.map(|finding| &finding.symptom).collect();
+    let is_fresh = |symptom: &&&Symptom| symptom.logged.is_some() || !state.has_warned_of(symptom);
+    let distinct = warnings
+        .iter()
+        .filter(is_fresh)
+        .unique_by(|symptom| symptom.headline());
+    let records = distinct
+        .map(|symptom| Record::Warned {
+            symptom: (*symptom).clone(),
+        })
+        .collect();
+
+    if look.hardware.is_some() {
+        let standing = warnings.iter().filter(|symptom| symptom.logged.is_none());
+        state.warned = standing
+            .map(|symptom| (symptom.signal, symptom.gpu.clone()))
+            .collect();
+    }
+    records
+}

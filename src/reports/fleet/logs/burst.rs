@@ -1,0 +1,186 @@
+//! Folds a device's repeats of one message as they are read.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::judge::Role;
+use crate::checks::xid::Assessment;
+use crate::model::{Blame, Class, EventName, GpuUuid, Message, PciAddress};
+use crate::reports::fleet::NodeName;
+
+/// Microseconds on some [`Clock`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Micros(pub i64);
+
+impl Micros {
+    const IN_A_SECOND: i64 = 1_000_000;
+
+    pub fn plus(self, more: Duration) -> Self {
+        let more = more.as_micros().try_into().unwrap_or(i64::MAX);
+        Self(self.0.saturating_add(more))
+    }
+
+    pub fn whole_seconds(self) -> i64 {
+        self.0.div_euclid(Self::IN_A_SECOND)
+    }
+
+    pub fn seconds(self) -> f64 {
+        self.0 as f64 / Self::IN_A_SECOND as f64
+    }
+
+    fn has_a_fraction(self) -> bool {
+        self.0 % Self::IN_A_SECOND != 0
+    }
+}
+
+/// Times can be compared only on the same clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Clock {
+    Wall,
+    /// The time since one boot in one file, both counted in order of reading.
+    Uptime {
+        file: usize,
+        boot: usize,
+    },
+    /// The lines carry no time, so all that a boot logged is taken as simultaneous.
+    Stopped {
+        file: usize,
+        boot: usize,
+    },
+}
+
+impl Clock {
+    pub fn timestamp(self, at: Micros) -> Option<Timestamp> {
+        Timestamp::from_microsecond(at.0)
+            .ok()
+            .filter(|_| self == Self::Wall)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Host {
+    Named(NodeName),
+    /// Whichever machine this file came from.
+    OfFile(Rc<str>),
+}
+
+impl Host {
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Named(name) => Some(name),
+            Self::OfFile(_) => None,
+        }
+    }
+
+    pub fn node(&self) -> NodeName {
+        match self {
+            Self::Named(name) => name.clone(),
+            Self::OfFile(file) => NodeName::unknown_in(file),
+        }
+    }
+}
+
+/// What lines must share to count as repeats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Kind {
+    pub name: EventName,
+    pub pci: Option<PciAddress>,
+    pub role: Role,
+    mig_instance: Option<u32>,
+    meaning: (Class, Option<Blame>, bool),
+}
+
+impl Kind {
+    pub fn of(message: &Message, assessment: &Assessment) -> Self {
+        Self {
+            name: message.name,
+            pci: message.pci,
+            role: Role::of(message),
+            mig_instance: message.mig_instance,
+            meaning: (
+                assessment.class,
+                assessment.blame,
+                assessment.may_be_an_echo,
+            ),
+        }
+    }
+}
+
+/// Lines of one kind with no long pause between them.
+#[derive(Clone, Debug)]
+pub struct Burst {
+    pub host: Host,
+    pub clock: Clock,
+    pub kind: Kind,
+    pub first: Micros,
+    pub last: Micros,
+    pub lines: u64,
+    /// The first line's message, number in its file, and kernel stamp.
+    pub message: Message,
+    pub line_number: u64,
+    pub uptime: Option<Micros>,
+    pub uuid: Option<GpuUuid>,
+}
+
+#[derive(Debug, Default)]
+pub struct Bursts {
+    all: Vec<Burst>,
+    series: HashMap<(Host, Clock, Kind), Series>,
+}
+
+#[derive(Debug, Default)]
+struct Series {
+    /// Places in [`Bursts::all`].
+    by_start: BTreeMap<Micros, usize>,
+    /// A file can tell of one burst several times over. Its count is that of the fullest telling.
+    telling: Option<Telling>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Telling {
+    start: Micros,
+    reached: Micros,
+    lines: u64,
+}
+
+impl Bursts {
+    /// Adds a burst of one line.
+    pub fn add(&mut self, line: Burst, longest_pause: Duration) {
+        let key = (line.host.clone(), line.clock, line.kind);
+        let series = self.series.entry(key).or_default();
+        let at = line.first;
+        let mut telling = Telling {
+            start: at,
+            reached: at,
+            lines: line.lines,
+        };
+
+        let before = series.by_start.range(..=at).next_back();
+        let before = before.map(|(start, place)| (start, &mut self.all[*place]));
+        match before.filter(|(_, burst)| at <= burst.last.plus(longest_pause)) {
+            Some((&start, burst)) => {
+                let starts_again =
+                    at == start && at.has_a_fraction() && line.message == burst.message;
+                let so_far = series.telling.filter(|so_far| {
+                    so_far.start == start && so_far.reached <= at && !starts_again
+                });
+                telling.start = start;
+                telling.lines += so_far.map_or(0, |so_far| so_far.lines);
+                burst.lines = burst.lines.max(telling.lines);
+                burst.last = burst.last.max(at);
+            }
+            None => {
+                series.by_start.insert(at, self.all.len());
+                self.all.push(line);
+            }
+        }
+        series.telling = Some(telling);
+    }
+
+    pub fn into_vec(self) -> Vec<Burst> {
+        self.all
+    }
+}

@@ -1,0 +1,98 @@
+//! What one host's earlier kernel messages say about its next.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::Micros;
+use crate::checks::xid::parse_message;
+use crate::model::{EventKind, EventName, GpuUuid, Message, PciAddress};
+
+pub const BOOT_BANNER: &str = "Linux version ";
+
+/// Processors can stamp their messages slightly out of order.
+const DISORDER: Duration = Duration::from_secs(1);
+
+const LONGEST_SENTENCE: usize = 200;
+
+#[derive(Debug, Default)]
+pub struct Context {
+    boot: usize,
+    uptime: Micros,
+    uuids: HashMap<PciAddress, GpuUuid>,
+    /// The start of a sentence that the driver spreads over three lines.
+    unfinished: Option<String>,
+}
+
+impl Context {
+    /// Rises at each sign of a reboot.
+    pub fn boot(&self) -> usize {
+        self.boot
+    }
+
+    pub fn uuid_at(&self, pci: PciAddress) -> Option<GpuUuid> {
+        self.uuids.get(&pci).cloned()
+    }
+
+    /// Takes note of a message, and returns the error that it reports or completes.
+    pub fn read(&mut self, text: &str, uptime: Option<Micros>) -> Option<Message> {
+        let went_back = uptime.is_some_and(|uptime| uptime.plus(DISORDER) < self.uptime);
+        self.boot += usize::from(went_back || text.starts_with(BOOT_BANNER));
+        self.uptime = uptime.unwrap_or(self.uptime);
+        self.uuids.extend(introduction(text));
+
+        let text = as_the_kernel_wrote_it(text);
+        let continuations = ["NVRM: (PCI ID: ", "NVRM: installed in", "NVRM: fallen off"];
+        let carries_on = continuations.iter().any(|start| text.starts_with(start));
+        let text = match self.unfinished.take() {
+            Some(start) if carries_on && start.len() < LONGEST_SENTENCE => {
+                format!(r"{start}\x0a{text}").into()
+            }
+            _ => text,
+        };
+        let message = parse_message(&text).or_else(|| call_for_a_reset(&text));
+        if message.is_none() && text.starts_with("NVRM: The NVIDIA GPU ") {
+            self.unfinished = Some(text.into_owned());
+        }
+        message
+    }
+}
+
+/// rsyslog writes a newline as `#012`, and a bundle's log does not name the switch's driver.
+fn as_the_kernel_wrote_it(text: &str) -> Cow<'_, str> {
+    let mut text = Cow::from(text);
+    for (saved, written) in [("#012", r"\x0a"), (r"\nNVRM", r"\x0aNVRM")] {
+        if text.contains(saved) {
+            text = text.replace(saved, written).into();
+        }
+    }
+    if text.starts_with("SXid (") {
+        text = format!("nvidia-nvswitch: {text}").into();
+    }
+    text
+}
+
+/// The hooks believe this status only in a failed check, but any of the driver's lines can carry it.
+fn call_for_a_reset(text: &str) -> Option<Message> {
+    const STATUS: &str = "NV_ERR_RESET_REQUIRED";
+    (text.starts_with("NVRM") && text.contains(STATUS)).then(|| Message {
+        name: EventName {
+            kind: EventKind::ResetRequired,
+            code: None,
+        },
+        pci: None,
+        mig_instance: None,
+        text: STATUS.to_owned(),
+    })
+}
+
+/// `NVRM: GPU at PCI:0000:4c:00: GPU-0a1b…`. People who share logs often blank or shorten the UUID.
+fn introduction(text: &str) -> Option<(PciAddress, GpuUuid)> {
+    const UUID_LENGTH: usize = 36;
+    let place = text.strip_prefix("NVRM: GPU at ")?;
+    let (pci, uuid) = place.trim_start_matches("PCI:").split_once(": ")?;
+    let digits = uuid.strip_prefix("GPU-")?;
+    let is_whole =
+        digits.len() == UUID_LENGTH && digits.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
+    is_whole.then_some((pci.parse().ok()?, GpuUuid(uuid.to_owned())))
+}
