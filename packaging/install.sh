@@ -29,7 +29,7 @@ put() { # put MODE FROM TO
 }
 
 put 755 "$built/gpuvet" "$root/bin/gpuvet"
-for hook in prolog epilog healthcheck; do
+for hook in prolog epilog healthcheck step; do
     put 755 "$built/gpuvet-$hook" "$root/sbin/gpuvet-$hook"
 done
 put 755 "$built/libgpuvet.so" "$root/lib/gpuvet/spank_gpuvet.so"
@@ -45,7 +45,7 @@ sed -i 's|](\.\./etc/|](../../../gpuvet/|g' "$root"/share/doc/gpuvet/docs/*.md
 # The snippets name the packages' paths. Anywhere else, the plugin must also be told its helper.
 hooks=$(<"$source/etc/slurm.conf") plugin=$(<"$source/etc/plugstack.conf")
 line="optional $prefix/lib/gpuvet/spank_gpuvet.so"
-[ "$prefix" = /usr ] || line+=" gpuvet=$prefix/bin/gpuvet"
+[ "$prefix" = /usr ] || line+=" gpuvet=$prefix/sbin/gpuvet-step"
 echo "${hooks//=\/usr\/sbin\//"=$prefix/sbin/"}" >"$samples/slurm.conf"
 echo "${plugin/optional \/usr\/lib\/gpuvet\/spank_gpuvet.so/"$line"}" >"$samples/plugstack.conf"
 

@@ -20,9 +20,9 @@ deb=$(realpath "$1") rpm=$(realpath "$2") job=$(realpath "$3")
 config=/etc/gpuvet/gpuvet.toml
 history=/var/lib/gpuvet/n1/history.jsonl # JOB leaves it
 contents=(
-    /usr/bin/gpuvet /usr/sbin/gpuvet-{prolog,epilog,healthcheck} /usr/lib/gpuvet/spank_gpuvet.so
+    /usr/bin/gpuvet /usr/sbin/gpuvet-{prolog,epilog,healthcheck,step} /usr/lib/gpuvet/spank_gpuvet.so
     "$config" /usr/share/gpuvet/{slurm.conf,plugstack.conf,gpuvet.rules.yml}
-    /usr/share/man/{man1/gpuvet{,-check,-doctor}.1,man8/gpuvet-{prolog,epilog,healthcheck}.8}.gz
+    /usr/share/man/{man1/gpuvet{,-check,-doctor}.1,man8/gpuvet-{prolog,epilog,healthcheck,step}.8}.gz
     /usr/share/bash-completion/completions/gpuvet
 )
 

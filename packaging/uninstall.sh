@@ -8,6 +8,6 @@ set -euo pipefail
 cd "$1"
 [ -e bin/gpuvet ] || { echo "gpuvet is not installed under $1" >&2; exit 1; }
 
-rm -f bin/gpuvet sbin/gpuvet-{prolog,epilog,healthcheck} share/man/man[18]/gpuvet*.[18] \
+rm -f bin/gpuvet sbin/gpuvet-{prolog,epilog,healthcheck,step} share/man/man[18]/gpuvet*.[18] \
     share/{bash-completion/completions/gpuvet,fish/vendor_completions.d/gpuvet.fish,zsh/site-functions/_gpuvet}
 rm -rf lib/gpuvet share/gpuvet share/doc/gpuvet

@@ -1,6 +1,6 @@
 //! gpuvet keeps Slurm jobs off bad NVIDIA GPUs, and tells users when a GPU killed their job.
 //!
-//! This library is the body of gpuvet's four programs and, as a shared object, its SPANK plugin.
+//! This library is the body of gpuvet's programs and, as a shared object, its SPANK plugin.
 //! It is not a Rust API: what is exported serves the entry points in `src/bin`.
 
 mod checks;
@@ -27,6 +27,11 @@ pub use reports::fleet::fuzzing;
 pub fn run_cli() -> ExitCode {
     host::nvml::serve_if_asked();
     cli::main()
+}
+
+#[doc(hidden)]
+pub fn run_step() -> ExitCode {
+    hooks::step::main()
 }
 
 #[doc(hidden)]

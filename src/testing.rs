@@ -6,7 +6,8 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::checks::xid::parse_message;
 use crate::model::{
-    Allocation, GpuId, GpuUuid, JobId, KernelEvent, Moment, PciAddress, Run, Sequence,
+    Allocation, GpuId, GpuRequest, GpuUuid, Job, JobId, KernelEvent, Moment, PciAddress, Run,
+    Sequence,
 };
 
 /// The same cases on every run.
@@ -48,4 +49,19 @@ pub fn gpu_id(index: u8) -> GpuId {
 /// The first run of a job, to which nothing has happened.
 pub fn run(job: u32) -> Run {
     Run::new(JobId(job), 0, Allocation::WholeNode, Moment::default())
+}
+
+/// A job on the first or the second GPU.
+pub fn job(id: u32) -> Job {
+    Job {
+        id: JobId(id),
+        restarts: 0,
+        gpus: GpuRequest {
+            positions: vec![id % 2],
+            ..GpuRequest::default()
+        },
+        wants_requeue: false,
+        exit: String::new(),
+        slurm_conf: None,
+    }
 }

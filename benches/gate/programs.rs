@@ -85,7 +85,7 @@ impl Programs {
             .env_clear()
             .env("SLURMD_NODENAME", node.name())
             .arg(built("libgpuvet.so"))
-            .arg(format!("gpuvet={}", built("gpuvet").display()))
+            .arg(format!("gpuvet={}", built("gpuvet-step").display()))
             .arg(format!("config={}", node.config().display()));
         command
     }

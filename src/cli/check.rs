@@ -10,14 +10,13 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use super::output::{BAD, FAINT, GOOD, STRONG, WARNING};
-use super::{Common, Exit, Outcome, advice, snapshot};
+use super::{Common, Exit, Outcome, snapshot};
 use crate::checks::{CheckResults, NotChecked};
-use crate::hooks::act::Effort;
 use crate::model::{
-    Certainty, Check, GpuId, Hold, Moment, Remedy, Run, Signal, Snapshot, Symptom, counted,
-    printable,
+    Certainty, Check, DrainStatus, GpuId, Hold, Moment, Remedy, Run, Signal, Snapshot, Symptom,
+    counted, printable,
 };
-use crate::policy::{self, Trigger, reason};
+use crate::policy::{self, Event, Review, advice, reason};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -30,11 +29,22 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
-    let snapshot = match &arguments.from {
-        Some(path) => snapshot::load(path)?,
-        None => snapshot::take(&common.local_node()?, Effort::Quick)?,
+    let report = match &arguments.from {
+        Some(path) => {
+            let snapshot = snapshot::load(path)?;
+            let Review { state, results, .. } = policy::review(&snapshot);
+            Report::new(Snapshot { state, ..snapshot }, results, arguments.verbose)
+        }
+        None => {
+            let node = common.node()?;
+            let process = node.inspect(Event::Check)?;
+            let results = process.task.results.as_deref().cloned();
+            let snapshot = snapshot::of(process, &node);
+            // On a node without GPUs a hook judges nothing.
+            let results = results.unwrap_or_else(|| policy::review(&snapshot).results);
+            Report::new(snapshot, results, arguments.verbose)
+        }
     };
-    let report = Report::new(snapshot, arguments.verbose);
     if report.verdict != Verdict::Drain && !report.blind_spots.is_empty() {
         bail!(
             "cannot judge {}: {}",
@@ -74,6 +84,8 @@ struct Report {
     next: Option<String>,
     #[serde(skip)]
     blind_spots: Vec<String>,
+    #[serde(skip)]
+    is_behind_foreign_drain: bool,
     #[serde(skip)]
     verbose: bool,
 }
@@ -117,6 +129,12 @@ impl Line {
         }
     }
 
+    fn withheld(hold: &Hold, runs: &[Run]) -> Self {
+        let mut line = Self::warning(&hold.symptom, &hold.raised, runs);
+        line.message += "; no drain while drain.budget is spent";
+        line
+    }
+
     fn drain(hold: &Hold, runs: &[Run]) -> Self {
         Self {
             severity: Verdict::Drain,
@@ -128,18 +146,20 @@ impl Line {
 }
 
 impl Report {
-    fn new(snapshot: Snapshot, verbose: bool) -> Self {
+    /// The snapshot's state has already taken its observation in.
+    fn new(snapshot: Snapshot, results: CheckResults, verbose: bool) -> Self {
         let Snapshot {
             node,
             observation,
             policy,
-            mut state,
+            state,
         } = snapshot;
-        let plan = policy::advance(&mut state, &observation, &policy, &Trigger::Look, &node);
-        let holds = state.holds_in(plan.mode);
+        let (withheld, holds): (Vec<Hold>, Vec<Hold>) = state
+            .holds_in(state.mode(&policy))
+            .into_iter()
+            .partition(|hold| hold.status == DrainStatus::Withheld);
 
-        let warnings = plan
-            .results
+        let warnings = results
             .findings
             .iter()
             .filter(|finding| finding.drain.is_none());
@@ -148,11 +168,16 @@ impl Report {
         let findings: Vec<Line> = holds
             .iter()
             .map(|hold| Line::drain(hold, &state.runs))
+            .chain(
+                withheld
+                    .iter()
+                    .map(|hold| Line::withheld(hold, &state.runs)),
+            )
             .chain(warnings)
             .collect();
         let leading = reason::leading(&holds);
-        let unprobed = (!plan.results.probed).then_some("its GPUs were not read");
-        let blind_spots = plan.results.blind_spots().chain(unprobed);
+        let unprobed = (!results.probed).then_some("its GPUs were not read");
+        let blind_spots = results.blind_spots().chain(unprobed);
         Self {
             node: printable(&node),
             gpus: observation.gpus().len(),
@@ -162,10 +187,11 @@ impl Report {
             remedy: leading.map(|hold| hold.drain.remedy),
             reason: reason::reason(&holds),
             next: leading.map(advice::next_command),
-            passed: passed(&plan.results),
+            passed: passed(&results),
             blind_spots: blind_spots.map(printable).collect(),
-            not_checked: plan.results.not_checked,
+            not_checked: results.not_checked,
             disabled: policy.disabled,
+            is_behind_foreign_drain: state.has_a_drain(&DrainStatus::BehindForeign),
             findings,
             verbose,
         }
@@ -174,14 +200,18 @@ impl Report {
     fn write_headline(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{STRONG}{}{STRONG:#}: ", self.node)?;
         let gpus = counted(self.gpus, "GPU");
+        let outcome = match self.is_behind_foreign_drain {
+            true => "held behind somebody else's drain",
+            false => "would drain",
+        };
         match (self.verdict, self.remedy) {
             (_, Some(Remedy::Wait)) => writeln!(
                 f,
-                "{BAD}would drain{BAD:#} until it clears by itself (dry run, nothing changed)"
+                "{BAD}{outcome}{BAD:#} until it clears by itself (dry run, nothing changed)"
             ),
             (_, Some(remedy)) => writeln!(
                 f,
-                "{BAD}would drain{BAD:#}, needs {remedy} (dry run, nothing changed)"
+                "{BAD}{outcome}{BAD:#}, needs {remedy} (dry run, nothing changed)"
             ),
             (Verdict::Warning, _) => writeln!(
                 f,

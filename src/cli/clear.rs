@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Common, Exit, Outcome, advice};
-use crate::model::{Record, counted};
-use crate::policy::operator;
+use super::{Common, Exit, Outcome};
+use crate::model::{Record, Release, counted};
+use crate::policy::{Event, advice};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -24,22 +24,22 @@ struct Cleared {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
-    let node = common.local_node()?;
-    let cleared = super::overrule(&node, |state| {
-        if arguments.baseline {
-            operator::forget_baseline(state);
-        }
-        operator::clear(state)
-    })?;
+    let node = common.node()?;
+    let forgets_baseline = arguments.baseline;
+    let process = node.overrule(Event::Clear { forgets_baseline })?;
     let headline = |record: Record| match record {
-        Record::Released { hold, .. } => Some(hold.symptom.headline()),
+        Record::Released {
+            hold,
+            why: Release::Cleared,
+            ..
+        } => Some(hold.symptom.headline()),
         _ => None,
     };
     common.output.show(&Cleared {
         node: node.name.clone(),
-        cleared: cleared.into_iter().filter_map(headline).collect(),
+        cleared: process.records.into_iter().filter_map(headline).collect(),
         baseline_forgotten: arguments.baseline,
-        awaits_resume: node.state().awaits_resume(),
+        awaits_resume: process.state.awaits_resume(),
     })?;
     Ok(Exit::Success)
 }

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::output::{FAINT, local_time};
 use super::{Common, Exit, Outcome};
-use crate::hooks::act::LocalNode;
-use crate::host::store::history;
+use crate::cli::Node;
+use crate::host::store::{Store, history};
 use crate::model::{HistoryEntry, printable};
 
 #[derive(Debug, clap::Args)]
@@ -27,7 +27,7 @@ struct History {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
-    let mut entries = read(&common.local_node()?, arguments.jobs)?;
+    let mut entries = read(&common.node()?, arguments.jobs)?;
     entries.drain(
         ..entries
             .len()
@@ -38,9 +38,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
 }
 
 /// Oldest first.
-pub fn read(node: &LocalNode, with_all_jobs: bool) -> anyhow::Result<Vec<HistoryEntry>> {
+pub fn read(node: &Node, with_all_jobs: bool) -> anyhow::Result<Vec<HistoryEntry>> {
     let mut entries = Vec::new();
-    for dir in node.store.dirs() {
+    for dir in Store::new(&node.config.paths).dirs() {
         let unreadable = || format!("cannot read the history in {}", dir.display());
         if with_all_jobs {
             entries.extend(history::runs(dir).with_context(unreadable)?);

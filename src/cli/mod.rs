@@ -1,11 +1,11 @@
 //! The `gpuvet` command: one file for each subcommand.
 
-mod advice;
 mod check;
 mod clear;
 mod fleet;
 mod history;
 mod job;
+mod node;
 mod output;
 mod pause;
 mod repair;
@@ -19,12 +19,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::hooks::act::{Effort, LocalNode};
 use crate::hooks::step;
 use crate::host::NodeOptions;
-use crate::host::store::Trouble;
-use crate::model::{Record, State};
-use crate::policy::{self, Trigger};
+use node::Node;
 use output::Output;
 
 /// Keeps Slurm jobs off bad NVIDIA GPUs, and tells users when a GPU killed their job
@@ -81,7 +78,6 @@ enum Exit {
     Success = 0,
     /// A drain verdict, or a failed test.
     Fault = 1,
-    StepRefused = step::REFUSE as isize,
 }
 
 type Outcome = anyhow::Result<Exit>;
@@ -100,13 +96,7 @@ pub fn main() -> ExitCode {
         Command::Views(command) => command.run(&common),
         Command::Fleet(command) => command.run(&common),
         Command::Setup(command) => command.run(&common),
-        Command::Step(step) => common.local_node().map(|node| {
-            if step.run(&node) {
-                Exit::StepRefused
-            } else {
-                Exit::Success
-            }
-        }),
+        Command::Step(step) => return step.run(&common.options),
     };
     match outcome {
         Ok(exit) => ExitCode::from(exit as u8),
@@ -115,50 +105,4 @@ pub fn main() -> ExitCode {
             ExitCode::from(2)
         }
     }
-}
-
-impl Common {
-    /// This node, for a command that cannot do without its state.
-    fn local_node(&self) -> anyhow::Result<LocalNode> {
-        let node = LocalNode::open(self.options.node(), self.options.load()?);
-        for trouble in node.store.take_troubles() {
-            match trouble {
-                Trouble::Unreadable(..) if !rustix::process::geteuid().is_root() => {
-                    anyhow::bail!("{trouble}; run as root")
-                }
-                _ => drop(writeln!(std::io::stderr(), "gpuvet: {trouble}")),
-            }
-        }
-        Ok(node)
-    }
-}
-
-/// Applies an administrator's decision, which covers all that has been logged up to now.
-fn overrule(
-    node: &LocalNode,
-    decide: impl FnOnce(&mut State) -> Vec<Record>,
-) -> anyhow::Result<Vec<Record>> {
-    let observation = node.observe(Effort::LogOnly)?;
-    let decided = node.update(|state, records| {
-        if let Some(observation) = &observation {
-            *records = policy::advance(
-                state,
-                observation,
-                &node.config.policy(),
-                &Trigger::Look,
-                &node.name,
-            )
-            .records;
-        }
-        let decided = decide(state);
-        records.extend_from_slice(&decided);
-        decided
-    });
-    for trouble in node.store.take_troubles() {
-        match trouble {
-            Trouble::Unsaved(_) => return Err(trouble.into()),
-            _ => node.complain(trouble),
-        }
-    }
-    Ok(decided)
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::output::local_time;
 use super::{Common, Exit, Outcome};
 use crate::model::parse_duration;
-use crate::policy::operator;
+use crate::policy::Event;
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = false)]
@@ -29,17 +29,11 @@ struct Paused {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
-    let node = common.local_node()?;
-    super::overrule(&node, |state| {
-        operator::pause(
-            state,
-            arguments.length.unwrap_or_default(),
-            Timestamp::now(),
-        )
-    })?;
+    let node = common.node()?;
+    let process = node.overrule(Event::Pause(arguments.length.unwrap_or_default()))?;
     common.output.show(&Paused {
         node: node.name.clone(),
-        paused_until: node.state().pause.map(|pause| pause.until),
+        paused_until: process.state.pause.map(|pause| pause.until),
     })?;
     Ok(Exit::Success)
 }

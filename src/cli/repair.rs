@@ -1,18 +1,17 @@
 //! `gpuvet repair`: reset, else reboot; then probe, verify and resume.
 
-use std::cell::RefCell;
 use std::fmt;
 use std::io::Write;
 
-use anyhow::Context;
+use anyhow::bail;
 use serde::Serialize;
 
-use super::{Common, Exit, Outcome, advice, snapshot};
-use crate::hooks::act::repair::{Initiative, Obstacle};
-use crate::hooks::act::{Effort, LocalNode};
-use crate::model::{Mode, Remedy, RepairMethod, State};
-use crate::policy::repair::{self, Step};
-use crate::policy::{self, Trigger, reason};
+use super::{Common, Exit, Node, Outcome};
+use crate::hooks::{self, Process, Real};
+use crate::model::Remedy;
+use crate::policy::{Blocker, Event, Initiative, advice, reason};
+
+const REPAIR: Event = Event::Repair(Initiative::ByHand);
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -31,9 +30,9 @@ struct Report {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
-    let node = common.local_node()?;
+    let node = common.node()?;
     let report = if arguments.dry_run {
-        rehearse(&node)?
+        rehearse(&node)
     } else {
         carry_out(&node, common)?
     };
@@ -41,115 +40,83 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
     Ok(Exit::Success)
 }
 
-fn carry_out(node: &LocalNode, common: &Common) -> anyhow::Result<Report> {
-    let steps = RefCell::new(Vec::new());
+fn carry_out(node: &Node, common: &Common) -> anyhow::Result<Report> {
+    let mut steps = Vec::new();
     let say = |step: &str| {
         if !common.output.json {
             let _ = writeln!(std::io::stderr(), "{}: {step}", node.name);
         }
-        steps.borrow_mut().push(step.to_owned());
+        steps.push(step.to_owned());
     };
-    node.repair(Initiative::ByHand, &say)
-        .with_context(|| format!("cannot repair {}", node.name))?;
-    node.report_state_troubles();
-
-    let state = node.state();
-    let outcome = match &state.repair {
-        Some(attempt) => format!(
-            "the {} is under way; the health check or another gpuvet repair verifies it",
-            attempt.method
-        ),
-        None if state.awaits_resume() => format!(
-            "no holds; to resume it: {}",
-            super::advice::resume_command(&node.name)
-        ),
-        None => standing(&state),
-    };
+    let process = hooks::run(REPAIR, &mut Real::new(&node.name, &node.config, say));
+    if let Some(blocker) = blocker(&process) {
+        bail!("cannot repair {}: {blocker}", node.name);
+    }
     Ok(Report {
         node: node.name.clone(),
         dry_run: false,
-        steps: steps.take(),
-        held: !state.holds.is_empty(),
-        outcome,
+        steps,
+        held: process.state.turns_jobs_away(&node.config.policy()),
+        outcome: outcome(&process, node),
     })
 }
 
-fn standing(state: &State) -> String {
-    match reason::leading(&state.holds) {
-        None => "no holds; gpuvet keeps no job off it".into(),
-        Some(hold) if hold.drain.remedy == Remedy::Wait => format!(
-            "held until this clears by itself: {}",
-            hold.symptom.headline()
+fn rehearse(node: &Node) -> Report {
+    let (process, dry_run) = node.dry_run(REPAIR);
+    let steps = dry_run.steps();
+    let outcome = match blocker(&process) {
+        Some(blocker) => format!("dry run, nothing changed; it could not start now: {blocker}"),
+        None if process.state.repair.is_some() => {
+            "dry run, nothing changed; what follows depends on how the GPUs read afterwards".into()
+        }
+        None if steps.is_empty() => outcome(&process, node),
+        None => "dry run, nothing changed".into(),
+    };
+    Report {
+        node: node.name.clone(),
+        dry_run: true,
+        steps,
+        held: process.state.turns_jobs_away(&node.config.policy()),
+        outcome,
+    }
+}
+
+/// Once the holds have ended, what keeps the node from resuming is no failure of the repair.
+fn blocker(process: &Process) -> Option<&Blocker> {
+    let blocker = process.task.blocker.as_ref();
+    blocker.filter(|blocker| {
+        !matches!(
+            blocker,
+            Blocker::ResumeIsOff | Blocker::Blind | Blocker::Unsettled
+        )
+    })
+}
+
+fn outcome(Process { state, .. }: &Process, node: &Node) -> String {
+    match (&state.repair, reason::leading(&state.holds)) {
+        (Some(attempt), _) => format!(
+            "the {} is under way; the health check or another gpuvet repair verifies it",
+            attempt.method
         ),
-        Some(hold) => format!(
+        (None, None) if state.awaits_resume() => {
+            format!(
+                "no holds; to resume it: {}",
+                advice::resume_command(&node.name)
+            )
+        }
+        (None, None) => "no holds; gpuvet keeps no job off it".into(),
+        (None, Some(hold)) if hold.drain.remedy == Remedy::Wait => {
+            format!(
+                "held until this clears by itself: {}",
+                hold.symptom.headline()
+            )
+        }
+        (None, Some(hold)) => format!(
             "still held, and needs a person: {}. Next: {}",
             hold.symptom.headline(),
             advice::next_command(hold)
         ),
     }
-}
-
-fn could_not_start(obstacle: Obstacle) -> String {
-    format!("dry run, nothing changed; it could not start now: {obstacle}")
-}
-
-fn rehearse(node: &LocalNode) -> anyhow::Result<Report> {
-    let mut seen = snapshot::take(node, Effort::Quick)?;
-    policy::advance(
-        &mut seen.state,
-        &seen.observation,
-        &seen.policy,
-        &Trigger::Look,
-        &node.name,
-    );
-
-    let settings = &node.config.repair;
-    let step = repair::next_step(&seen.state, &seen.observation.now.boot, None);
-    let is_barred = seen.state.mode(&seen.policy) == Mode::DryRun;
-    let mut steps = match step {
-        Step::Begin(RepairMethod::Reset) => vec![format!(
-            "run {}, and reboot if that does not help",
-            settings.reset_command
-        )],
-        Step::Begin(RepairMethod::Reboot) => vec![format!("run scontrol reboot {}", node.name)],
-        Step::Verify(_) | Step::AwaitReboot | Step::Nothing => Vec::new(),
-    };
-    let outcome = match step {
-        Step::Nothing | Step::AwaitReboot if is_barred => could_not_start(Obstacle::DryRun),
-        Step::Nothing | Step::AwaitReboot => standing(&seen.state),
-        Step::Begin(method) | Step::Verify(method) => {
-            steps.push("probe the GPUs".into());
-            steps.extend(
-                settings
-                    .verify_command
-                    .as_ref()
-                    .map(|command| format!("run {command}")),
-            );
-            steps.extend(
-                settings
-                    .resume
-                    .then(|| "resume the node, if the drain is gpuvet's own".into()),
-            );
-            let clearance = match node.clearance(method, Initiative::ByHand) {
-                _ if is_barred => Err(Obstacle::DryRun),
-                _ if node.repair_is_running() => Err(Obstacle::Busy),
-                // A real repair would drain it first.
-                Err(Obstacle::InService) => node.ensure_no_jobs(),
-                other => other,
-            };
-            match clearance {
-                Ok(()) => "dry run, nothing changed".into(),
-                Err(obstacle) => could_not_start(obstacle),
-            }
-        }
-    };
-    Ok(Report {
-        node: node.name.clone(),
-        dry_run: true,
-        steps,
-        held: !seen.state.holds.is_empty(),
-        outcome,
-    })
 }
 
 impl fmt::Display for Report {

@@ -3,36 +3,45 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::{Context, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 
 use super::{Common, Exit, Outcome, output};
-use crate::hooks::act::{Effort, LocalNode};
+use crate::cli::Node;
+use crate::hooks::Process;
 use crate::model::{Hardware, Observation, SCHEMA, Snapshot};
+use crate::policy::Event;
 
 const MOST_BYTES: u64 = 64 << 20;
 
 pub fn run(common: &Common) -> Outcome {
-    output::print_json(&take(&common.local_node()?, Effort::Full)?)?;
+    output::print_json(&take(&common.node()?)?)?;
     Ok(Exit::Success)
 }
 
 /// Looks at this node, and changes nothing.
-pub fn take(node: &LocalNode, effort: Effort) -> anyhow::Result<Snapshot> {
+pub fn take(node: &Node) -> anyhow::Result<Snapshot> {
+    Ok(of(node.inspect(Event::Survey)?, node))
+}
+
+/// The observation and the state that a dry run ended with.
+pub fn of(process: Process, node: &Node) -> Snapshot {
     let without_gpus = || Observation {
         hardware: Some(Hardware::default()),
         ..Observation::default()
     };
-    Ok(Snapshot {
+    Snapshot {
         node: node.name.clone(),
-        observation: node
-            .observe(node.unless_repairing(effort))?
-            .unwrap_or_else(without_gpus),
+        observation: process
+            .task
+            .observation
+            .map_or_else(without_gpus, Rc::unwrap_or_clone),
         policy: node.config.policy(),
-        state: node.state_after_any_resume(),
-    })
+        state: process.state,
+    }
 }
 
 /// `-` is standard input.

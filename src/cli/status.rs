@@ -6,13 +6,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::output::{BAD, GOOD, STRONG, WARNING, local_time};
-use super::{Common, Exit, Outcome, advice};
-use crate::hooks::act::LocalNode;
-use crate::hooks::act::repair::{Initiative, Obstacle};
-use crate::model::{Certainty, Check, GpuId, Hold, JobId, Mode, NodeView, Remedy, State, counted};
-use crate::policy::drain::{self, DrainOwner};
-use crate::policy::repair::Step;
-use crate::policy::{operator, reason};
+use super::{Common, Exit, Outcome};
+use crate::cli::Node;
+use crate::model::{Certainty, Check, GpuId, Hold, JobId, Mode, Remedy, counted};
+use crate::policy::{self, DrainOwner, Event, advice, reason};
 
 #[derive(Serialize)]
 struct Status {
@@ -50,22 +47,18 @@ struct InSlurm {
 }
 
 pub fn run(common: &Common) -> Outcome {
-    common.output.show(&Status::of(&common.local_node()?))?;
+    common.output.show(&Status::of(&common.node()?))?;
     Ok(Exit::Success)
 }
 
 impl Status {
-    fn of(node: &LocalNode) -> Self {
-        let mut state = node.state().clone();
-        let asked =
-            (!state.holds.is_empty() || state.awaits_resume()).then(|| node.slurm.node(&node.name));
+    fn of(node: &Node) -> Self {
+        // The next hook may find a pause over or a hold resumed, so the saved state alone would mislead.
+        let (process, dry_run) = node.dry_run(Event::Status);
+        let (state, policy) = (&process.state, node.config.policy());
+        let is_of_interest = !node.state.holds.is_empty() || node.state.awaits_resume();
+        let asked = is_of_interest.then(|| node.slurm.node(&node.name));
         let view = asked.as_ref().and_then(|answer| answer.as_ref().ok());
-
-        // The next hook would find these two out, so the saved state alone would mislead.
-        operator::end_pause_if_due(&mut state, Timestamp::now());
-        if let Some(view) = view {
-            drain::accept_resume(&mut state, view);
-        }
 
         let line = |hold: &Hold, dry_run| HoldLine {
             check: hold.symptom.signal.check(),
@@ -77,11 +70,12 @@ impl Status {
             dry_run,
         };
         let would_hold = state.dry_run_holds.iter().map(|hold| line(hold, true));
-        let (next, command) = outlook(node, &state, view).unzip();
+        let (next, command) =
+            advice::next(state, &process.task, &dry_run.withheld, &node.name).unzip();
         Self {
             node: node.name.clone(),
-            mode: state.mode(&node.config.policy()),
-            held: !state.holds.is_empty(),
+            mode: state.mode(&policy),
+            held: state.turns_jobs_away(&policy),
             paused_until: state.pause.map(|pause| pause.until),
             last_look: state.last_inspection.as_ref().map(|look| look.wall),
             holds: state
@@ -91,9 +85,9 @@ impl Status {
                 .chain(would_hold)
                 .collect(),
             reason: reason::reason(&state.holds),
-            storm: state.storm,
+            storm: state.is_in_a_storm(),
             slurm: view.map(|view| InSlurm {
-                standing: drain::standing(&state, view),
+                standing: policy::owner(&node.state, view),
                 reason: view.outage.as_ref().map(|outage| outage.reason.clone()),
             }),
             slurm_error: asked
@@ -111,66 +105,14 @@ impl Status {
     }
 }
 
-/// What happens by itself, and what a person can run. `None` if all is well.
-fn outlook(
-    node: &LocalNode,
-    state: &State,
-    view: Option<&NodeView>,
-) -> Option<(String, Option<String>)> {
-    let repair = &node.config.repair;
-    let standing = view.map(|view| drain::standing(state, view));
-    let is_dry_run = state.mode(&node.config.policy()) == Mode::DryRun;
-    let Some(hold) = reason::leading(&state.holds) else {
-        let next = match standing? {
-            DrainOwner::Nobody | DrainOwner::SomebodyElse => return None,
-            DrainOwner::Us if is_dry_run => "nothing: dry-run mode resumes no node",
-            DrainOwner::Us if !repair.resume => "nothing, as repair.resume is off",
-            DrainOwner::Us if state.blind => {
-                "the health check resumes the node once it can read NVML and the kernel log"
-            }
-            DrainOwner::Us => "the health check resumes the node",
-        };
-        return Some((next.into(), Some(advice::resume_command(&node.name))));
-    };
-
-    let unaided = |next: &str| Some((next.into(), None));
-    let next = match node.next_repair_step(view) {
-        _ if is_dry_run => return unaided("nothing: in dry-run mode, holds keep no job away"),
-        _ if node.repair_is_running() => return unaided("a repair is running now"),
-        _ if state.storm => {
-            let next = "the node takes jobs until drain.budget has room, and then drains";
-            let command = "sinfo -R, to see what the drained nodes have in common";
-            return Some((next.into(), Some(command.into())));
-        }
-        Ok(Step::AwaitReboot) => {
-            return unaided("Slurm reboots the node, then the health check verifies it");
-        }
-        Ok(Step::Verify(method)) => format!("the health check verifies the {method}"),
-        _ if standing == Some(DrainOwner::SomebodyElse) => {
-            "the other reason stays; if the node is resumed, these holds drain it again".into()
-        }
-        _ if standing == Some(DrainOwner::Nobody) => "the next hook drains the node".into(),
-        Ok(Step::Begin(method)) if repair.allow.permits(method) => {
-            match view.map(|_| node.clearance(method, Initiative::Automatic)) {
-                Some(Err(obstacle @ Obstacle::TooManyOut)) => {
-                    format!("no {method} yet: {obstacle}")
-                }
-                _ => format!("the health check starts a {method} once no job is left"),
-            }
-        }
-        _ if hold.drain.remedy == Remedy::Wait => {
-            "the health check ends the hold once the node reads well".into()
-        }
-        _ => "nothing, until a person acts".into(),
-    };
-    Some((next, Some(advice::next_command(hold))))
-}
-
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{STRONG}{}{STRONG:#}: ", self.node)?;
         match self.held {
             true => write!(f, "{BAD}held{BAD:#}")?,
+            false if self.reason.is_some() => {
+                write!(f, "{WARNING}takes jobs despite a hold{WARNING:#}")?
+            }
             false => write!(f, "{GOOD}no holds{GOOD:#}")?,
         }
         match (self.paused_until, self.mode) {

@@ -21,6 +21,12 @@ pub fn load(chosen: Option<&Path>, node: &str) -> Result<Config, ConfigError> {
     Config::from_text(&read_trusted(path)?, path, node)
 }
 
+/// As much of a faulty file as can be used. One that root must not trust gives the defaults.
+pub fn salvage(chosen: Option<&Path>, node: &str) -> Config {
+    let text = read_trusted(chosen.unwrap_or(Path::new(DEFAULT_PATH)));
+    Config::despite_mistakes(&text.unwrap_or_default(), node)
+}
+
 fn read_trusted(path: &Path) -> Result<String, ConfigError> {
     let unreadable = |cause| ConfigError::Unreadable {
         path: path.to_owned(),

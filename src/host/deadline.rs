@@ -15,9 +15,15 @@ pub fn boot_clock() -> Uptime {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Deadline(Uptime);
 
+impl From<Uptime> for Deadline {
+    fn from(on_the_boot_clock: Uptime) -> Self {
+        Self(on_the_boot_clock)
+    }
+}
+
 impl Deadline {
     pub fn after(limit: Duration) -> Self {
-        Self(boot_clock().since_boot().saturating_add(limit).into())
+        Self(boot_clock().plus(limit))
     }
 
     pub fn remaining(self) -> Duration {

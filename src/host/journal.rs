@@ -1,29 +1,121 @@
 //! Recovers kernel records from journald, after the ring has wrapped or the node has crashed.
 
 use std::process::Command;
-use std::time::Duration;
 
+use itertools::Itertools;
 use serde::Deserialize;
 
+use super::Deadline;
+use super::process::{self, RunError};
 use crate::checks::xid::{JournalText, KmsgRecord};
-use crate::host::{Deadline, process};
 use crate::model::config::Paths;
-use crate::model::{BootId, Cursor, KernelEvent, Sequence, Uptime};
+use crate::model::{KernelEvent, LogGap, Sequence, Uptime};
 
-const TIME_LIMIT: Duration = Duration::from_millis(1500);
-/// This bounds our memory. A longer gap stays open, and is reported.
-const MOST_ENTRIES: u64 = 20_000;
-/// Room for what is logged between our reading of the ring and of the journal.
-const SLACK: u64 = 1000;
+/// This bounds our memory. The rest of a longer gap is left for the next reading.
+const MOST_ENTRIES: usize = 20_000;
+/// How the lines begin that we can read. Anything else may be a flood that would take minutes to fetch.
+const LINES_WE_NEED: &str = "^(NVRM|nvidia-nvswitch)";
 
-pub struct Entry {
-    pub stamp: u64,
+pub struct Journal<'a> {
+    pub paths: &'a Paths,
+    pub deadline: Deadline,
+}
+
+#[derive(Default)]
+pub struct Fetched {
+    /// Oldest first, because the cause of a flood comes before it.
+    pub events: Vec<KernelEvent>,
+    /// The part that has still to be read, and why, unless it was only too long.
+    pub rest: Option<LogGap>,
+    pub error: Option<RunError>,
+}
+
+impl Journal<'_> {
+    /// The journal has no sequence numbers, so all its events get `sequence`.
+    pub fn fetch(&self, gap: &LogGap, sequence: Sequence) -> Fetched {
+        let (entries, outcome) = self.entries(gap, Some(LINES_WE_NEED));
+        let is_past_the_gap = entries
+            .last()
+            .is_some_and(|last| last.stamp >= gap.stamps.end);
+        let is_complete = is_past_the_gap || (outcome.is_ok() && entries.len() < MOST_ENTRIES);
+        let read_to = entries.last().map_or(0, |last| last.stamp + 1);
+        let rest = LogGap {
+            boot: gap.boot.clone(),
+            stamps: read_to.max(gap.stamps.start)..gap.stamps.end,
+        };
+        let inside = entries
+            .iter()
+            .filter(|entry| gap.stamps.contains(&entry.stamp));
+        Fetched {
+            events: inside.filter_map(|entry| entry.event(sequence)).collect(),
+            rest: (!is_complete).then_some(rest),
+            error: outcome.err().filter(|_| !is_complete),
+        }
+    }
+
+    /// The journal loses records too, so only a full count shows that a gap hides nothing.
+    pub fn has_all(&self, gap: &LogGap, records: u64) -> bool {
+        let count = || {
+            let (entries, _) = self.entries(gap, None);
+            entries
+                .iter()
+                .filter(|entry| gap.stamps.contains(&entry.stamp))
+                .count()
+        };
+        records <= MOST_ENTRIES as u64 && count() as u64 >= records
+    }
+
+    /// The kernel's entries from the gap's start on. A node without a journal has none.
+    fn entries(&self, gap: &LogGap, pattern: Option<&str>) -> (Vec<Entry>, Result<(), RunError>) {
+        let dirs = ["run/log/journal", "var/log/journal"];
+        if !dirs.iter().any(|dir| self.paths.on_host(dir).is_dir()) {
+            return (Vec::new(), Ok(()));
+        }
+        let boot = gap.boot.0.replace('-', "");
+        // The journal is ordered by another clock than the kernel's stamps, and the two part by seconds a day.
+        let start = gap.stamps.start - gap.stamps.start / 1000;
+        let mut journalctl = Command::new("journalctl");
+        journalctl
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .arg("--root")
+            .arg(&self.paths.host_root)
+            .args(["--quiet", "--no-pager", "--output=json"])
+            .arg("--output-fields=MESSAGE,SYSLOG_FACILITY,_SOURCE_MONOTONIC_TIMESTAMP")
+            .arg(format!("--cursor=b={boot};m={start:x}"))
+            .args(pattern.map(|pattern| format!("--grep={pattern}")))
+            // Any client can call itself "kernel", but only journald sets the transport.
+            .arg("_TRANSPORT=kernel")
+            .arg(format!("_BOOT_ID={boot}"));
+
+        let stamps = gap.stamps.clone();
+        let select = move |lines: process::Lines| {
+            let entries = lines.filter_map(|line| parse(&line));
+            let unread = entries.filter(move |entry| entry.stamp >= stamps.start);
+            unread
+                .take_while_inclusive(move |entry| entry.stamp < stamps.end)
+                .take(MOST_ENTRIES)
+        };
+        match process::stream(&mut journalctl, select, self.deadline) {
+            // That is how it says that nothing matched.
+            (entries, Err(RunError::Failed { status, complaint }))
+                if status.code() == Some(1) && complaint.is_empty() =>
+            {
+                (entries, Ok(()))
+            }
+            other => other,
+        }
+    }
+}
+
+struct Entry {
+    stamp: u64,
     facility: u32,
     text: String,
 }
 
 impl Entry {
-    pub fn event(&self, sequence: Sequence) -> Option<KernelEvent> {
+    fn event(&self, sequence: Sequence) -> Option<KernelEvent> {
         let record = KmsgRecord {
             facility: self.facility,
             sequence,
@@ -36,44 +128,6 @@ impl Entry {
             message: record.message()?,
         })
     }
-}
-
-/// The events of a boot that is over, from the cursor to its end.
-pub fn after(paths: &Paths, cursor: &Cursor) -> Vec<KernelEvent> {
-    let entries = latest(paths, &cursor.boot, MOST_ENTRIES);
-    let unread = entries
-        .iter()
-        .filter(|entry| entry.stamp > cursor.last_stamp);
-    unread
-        .filter_map(|entry| entry.event(cursor.next))
-        .collect()
-}
-
-/// About the last `count` kernel records of a boot, or none if there is no journal to ask.
-pub fn latest(paths: &Paths, boot: &BootId, count: u64) -> Vec<Entry> {
-    if !["run/log/journal", "var/log/journal"]
-        .iter()
-        .any(|dir| paths.on_host(dir).is_dir())
-    {
-        return Vec::new();
-    }
-    let mut journalctl = Command::new("journalctl");
-    journalctl
-        .env_clear()
-        .env("PATH", "/usr/bin:/bin")
-        .arg("--root")
-        .arg(&paths.host_root)
-        .args(["--quiet", "--no-pager", "--output=json"])
-        .arg("--output-fields=MESSAGE,SYSLOG_FACILITY,_SOURCE_MONOTONIC_TIMESTAMP")
-        .arg(format!(
-            "--lines={}",
-            MOST_ENTRIES.min(count.saturating_add(SLACK))
-        ))
-        // Any client can call itself "kernel", but only journald sets the transport.
-        .arg("_TRANSPORT=kernel")
-        .arg(format!("_BOOT_ID={}", boot.0.replace('-', "")));
-    let printed = process::run(&mut journalctl, Deadline::after(TIME_LIMIT)).unwrap_or_default();
-    printed.lines().filter_map(parse).collect()
 }
 
 #[derive(Deserialize)]

@@ -8,14 +8,19 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::journal;
+use super::Deadline;
+use super::journal::Journal;
 use crate::checks::xid::KmsgRecord;
 use crate::host::boot_clock;
 use crate::model::config::Paths;
-use crate::model::{Cursor, KernelEvent, KernelLog, Moment, Sequence, State, Uptime};
+use crate::model::{
+    Cursor, KernelEvent, KernelLog, LogGap, Moment, RecoveredGap, Sequence, State, Uptime,
+};
 
 /// Each read returns one record, and skips it if it does not fit.
 const LONGEST_RECORD: usize = 8192;
+/// A job may be waiting. What takes the journal longer is left for later.
+const TIME_FOR_NEW_GAPS: Duration = Duration::from_millis(1500);
 
 pub struct KmsgReader<'a> {
     paths: &'a Paths,
@@ -29,8 +34,7 @@ pub struct KmsgReader<'a> {
 
 struct Gap {
     missing: Range<Sequence>,
-    /// The stamps of the records on either side.
-    between: Range<u64>,
+    stamps: Range<u64>,
 }
 
 impl<'a> KmsgReader<'a> {
@@ -85,9 +89,10 @@ impl<'a> KmsgReader<'a> {
             return;
         };
         if record.sequence > self.end.next && self.expects_every_record {
+            let is_from_the_boot = self.end.next == Sequence(0);
             self.gaps.push(Gap {
                 missing: self.end.next..record.sequence,
-                between: self.end.last_stamp..record.stamp,
+                stamps: self.end.last_stamp + u64::from(!is_from_the_boot)..record.stamp,
             });
         }
         if let Some(message) = record.message() {
@@ -103,23 +108,78 @@ impl<'a> KmsgReader<'a> {
     }
 
     /// Everything new, with the gaps filled from the journal where it can be.
-    pub fn finish(mut self, state: &State, now: &Moment) -> KernelLog {
-        self.fill_gaps();
-        let drift = self.clock_drift();
-        for event in &mut self.events {
-            event.at = Uptime(event.at.0.saturating_add_signed(drift));
+    pub fn finish(mut self, state: &State, time_for_old_gaps: Duration) -> KernelLog {
+        let mut log = KernelLog::default();
+        let paths = self.paths;
+        let mut fetch = |journal: &Journal, gap: &LogGap, sequence| {
+            let fetched = journal.fetch(gap, sequence);
+            if let Some(error) = fetched.error {
+                let later = "the rest of the lost kernel log is left for the health check";
+                log.journal_trouble = Some(format!("journalctl {error}; {later}"));
+            }
+            (fetched.events, fetched.rest)
+        };
+
+        let journal = Journal {
+            paths,
+            deadline: Deadline::after(TIME_FOR_NEW_GAPS),
+        };
+        for Gap { missing, stamps } in std::mem::take(&mut self.gaps) {
+            let gap = LogGap {
+                boot: self.end.boot.clone(),
+                stamps,
+            };
+            let (events, rest) = fetch(&journal, &gap, Sequence(missing.end.0 - 1));
+            if rest.is_some() || !journal.has_all(&gap, missing.end.0 - missing.start.0) {
+                log.gaps.push(missing);
+            }
+            self.events.extend(events);
+            log.unread_gaps.extend(rest);
+        }
+        self.events.sort_by_key(|event| event.sequence);
+
+        let has_open_runs = state.runs.iter().any(|run| run.ended.is_none());
+        if let Some(cursor) = &state.cursor
+            && cursor.boot != self.end.boot
+            && has_open_runs
+        {
+            let until_the_crash = LogGap {
+                boot: cursor.boot.clone(),
+                stamps: cursor.last_stamp + 1..u64::MAX,
+            };
+            let (events, rest) = fetch(&journal, &until_the_crash, cursor.next);
+            log.before_crash = events;
+            log.unread_gaps.extend(rest);
         }
 
-        let crashed_under_a_job = state.cursor.as_ref().filter(|cursor| {
-            cursor.boot != now.boot && state.runs.iter().any(|run| run.ended.is_none())
-        });
-        let kmsg = self.paths.on_host("dev/kmsg");
+        let journal = Journal {
+            paths,
+            deadline: Deadline::after(time_for_old_gaps),
+        };
+        for gap in state
+            .unread_gaps
+            .iter()
+            .filter(|_| !time_for_old_gaps.is_zero())
+        {
+            let (events, rest) = fetch(&journal, gap, Sequence::default());
+            log.recovered.push(RecoveredGap {
+                gap: gap.clone(),
+                events,
+                rest,
+            });
+        }
+
+        log.events = std::mem::take(&mut self.events);
+        let drift = self.clock_drift();
+        let recovered = log
+            .recovered
+            .iter_mut()
+            .flat_map(|recovered| &mut recovered.events);
+        for event in log.events.iter_mut().chain(recovered) {
+            event.at = Uptime(event.at.0.saturating_add_signed(drift));
+        }
+        let kmsg = paths.on_host("dev/kmsg");
         KernelLog {
-            before_crash: crashed_under_a_job
-                .map(|cursor| journal::after(self.paths, cursor))
-                .unwrap_or_default(),
-            events: self.events,
-            gaps: self.gaps.into_iter().map(|gap| gap.missing).collect(),
             end: self.end,
             unreadable: self.source.err().map(|error| match error.kind() {
                 io::ErrorKind::PermissionDenied => format!(
@@ -128,31 +188,8 @@ impl<'a> KmsgReader<'a> {
                 ),
                 _ => format!("cannot read the kernel log {}: {error}", kmsg.display()),
             }),
+            ..log
         }
-    }
-
-    fn fill_gaps(&mut self) {
-        let Some(first) = self.gaps.first() else {
-            return;
-        };
-        let journal = journal::latest(
-            self.paths,
-            &self.end.boot,
-            self.end.next.0 - first.missing.start.0,
-        );
-        self.gaps.retain(|Gap { missing, between }| {
-            let is_in_the_gap = |entry: &&journal::Entry| {
-                (missing.start == Sequence(0) || entry.stamp > between.start)
-                    && entry.stamp < between.end
-            };
-            let found: Vec<&journal::Entry> = journal.iter().filter(is_in_the_gap).collect();
-            let last_missing = Sequence(missing.end.0 - 1);
-            self.events
-                .extend(found.iter().filter_map(|entry| entry.event(last_missing)));
-            // The journal loses records too, so only a full count closes the gap.
-            (found.len() as u64) < missing.end.0 - missing.start.0
-        });
-        self.events.sort_by_key(|event| event.sequence);
     }
 
     /// Microseconds to add to a stamp to get uptime.
@@ -166,7 +203,7 @@ impl<'a> KmsgReader<'a> {
                 .metadata()
                 .is_ok_and(|file| file.file_type().is_char_device())
         };
-        if self.events.is_empty() || !self.source.as_ref().is_ok_and(is_the_device) {
+        if !self.source.as_ref().is_ok_and(is_the_device) {
             return 0;
         }
         let raw: Uptime = Duration::try_from(clock_gettime(ClockId::MonotonicRaw))

@@ -4,6 +4,7 @@
 
 mod config_file;
 mod deadline;
+pub mod hardware;
 mod journal;
 mod kmsg;
 mod lock;

@@ -1,6 +1,5 @@
 //! The two options that every program takes.
 
-use std::env;
 use std::io::ErrorKind::PermissionDenied;
 use std::path::PathBuf;
 
@@ -22,14 +21,6 @@ pub struct NodeOptions {
 }
 
 impl NodeOptions {
-    /// What an empty command line would give.
-    pub fn from_environment() -> Self {
-        Self {
-            config: env::var_os(CONFIG_VARIABLE).map(PathBuf::from),
-            node: env::var(NODE_VARIABLE).ok(),
-        }
-    }
-
     pub fn node(&self) -> String {
         self.node.clone().unwrap_or_else(|| {
             let host = rustix::system::uname()
@@ -42,6 +33,10 @@ impl NodeOptions {
 
     pub fn load(&self) -> Result<Config, ConfigError> {
         config_file::load(self.config.as_deref(), &self.node())
+    }
+
+    pub fn salvage(&self) -> Config {
+        config_file::salvage(self.config.as_deref(), &self.node())
     }
 
     /// For what ordinary users run: they get the defaults if the file is closed to them.

@@ -1,10 +1,11 @@
 //! Child processes under a deadline. None inherits Slurm's pipes, which would hold a job up.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -15,6 +16,7 @@ use super::Deadline;
 
 /// This program, even if its file has been replaced since it started.
 pub const THIS_PROGRAM: &str = "/proc/self/exe";
+const TIME_TO_DRAIN_A_PIPE: Duration = Duration::from_millis(500);
 const EXIT_POLL: Duration = Duration::from_millis(1);
 
 #[derive(Debug, thiserror::Error)]
@@ -67,19 +69,54 @@ pub fn run_with_input(
     if status.success() {
         return Ok(printed);
     }
-    let last_line = |text: &str| {
-        text.lines()
-            .map(str::trim)
-            .rfind(|line| !line.is_empty())
-            .map(str::to_owned)
-    };
-    let complaint = last_line(&read_from_start(&stderr)?)
-        .or_else(|| last_line(&printed))
-        .unwrap_or_default();
-    Err(RunError::Failed {
+    Err(failure(status, &[&read_from_start(&stderr)?, &printed]))
+}
+
+/// The complaint is the last line of the first output that has one.
+fn failure(status: ExitStatus, outputs: &[&str]) -> RunError {
+    let lines = outputs.iter().flat_map(|text| text.lines().rev());
+    let complaint = lines.map(str::trim).find(|line| !line.is_empty());
+    RunError::Failed {
         status,
-        complaint: crate::model::printable(&complaint),
-    })
+        complaint: crate::model::printable(complaint.unwrap_or_default()),
+    }
+}
+
+pub type Lines = Box<dyn Iterator<Item = String>>;
+
+/// For a command that may print without end. `select` takes what it wants of the lines as they come, and
+/// what it has taken is returned however the command ends.
+pub fn stream<Selected>(
+    command: &mut Command,
+    select: impl FnOnce(Lines) -> Selected + Send + 'static,
+    deadline: Deadline,
+) -> (Vec<Selected::Item>, Result<(), RunError>)
+where
+    Selected: Iterator<Item: Send + 'static>,
+{
+    let (sender, receiver) = mpsc::channel();
+    let run = || {
+        let stderr = scratch_file()?;
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(stderr.try_clone()?);
+        let mut child = command.process_group(0).spawn()?;
+        let stdout = child.stdout.take().expect("it is piped");
+        std::thread::Builder::new().spawn(move || {
+            let lines = BufReader::new(stdout).lines().map_while(Result::ok);
+            select(Box::new(lines)).try_for_each(|item| sender.send(item).ok())
+        })?;
+        match wait_or_kill(child, deadline)?.ok_or(RunError::TimedOut)? {
+            // We had read enough, and closed the pipe.
+            status if status.success() || status.signal() == Some(libc::SIGPIPE) => Ok(()),
+            status => Err(failure(status, &[&read_from_start(&stderr)?])),
+        }
+    };
+    let outcome = run();
+    // The pipe may still hold lines, but a child that will not die never closes it.
+    let rest = || receiver.recv_timeout(TIME_TO_DRAIN_A_PIPE).ok();
+    (std::iter::from_fn(rest).collect(), outcome)
 }
 
 /// `child` must lead its own process group. `None` means that it ran out of time.
@@ -119,12 +156,25 @@ pub fn await_input(source: BorrowedFd, deadline: Deadline) {
 }
 
 /// Starts a command that outlives us. When a script ends, Slurm kills what is left of its process group.
+#[allow(unsafe_code)]
 pub fn detach(command: &mut Command, stdin: Stdio, output: Option<File>) -> io::Result<()> {
     match output {
         Some(file) => command.stdout(file.try_clone()?).stderr(file),
         None => command.stdout(Stdio::null()).stderr(Stdio::null()),
     };
-    command.stdin(stdin).process_group(0).spawn().map(drop)
+    // SAFETY: between fork and exec this allocates nothing, and calls only async-signal-safe functions on a
+    // signal set of its own.
+    unsafe {
+        command.pre_exec(|| {
+            // Slurm's daemons block signals, and their scripts inherit that.
+            let mut none = std::mem::zeroed();
+            libc::sigemptyset(&mut none);
+            libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
+            libc::signal(libc::SIGTERM, libc::SIG_DFL);
+            Ok(rustix::process::setsid().map(drop)?)
+        });
+    }
+    command.stdin(stdin).spawn().map(drop)
 }
 
 /// Runs no library's exit handlers.

@@ -41,6 +41,11 @@ pub fn now(paths: &Paths) -> Result<Moment, NoClock> {
     })
 }
 
+/// Slurm names a step's cgroup `step_…`, under cgroup v1 and v2 alike.
+pub fn is_in_a_job_cgroup(paths: &Paths) -> bool {
+    attribute(&paths.host_root, "proc/self/cgroup").is_some_and(|paths| paths.contains("/step_"))
+}
+
 pub fn read(paths: &Paths, depth: Depth) -> Host {
     let parameters = attribute(&paths.host_root, "proc/driver/nvidia/params").unwrap_or_default();
     let parameter = |name| {

@@ -123,4 +123,28 @@ pub struct KernelLog {
     pub unreadable: Option<String>,
     /// After a crash, what the journal kept of the boot before.
     pub before_crash: Vec<KernelEvent>,
+    /// The gaps that the journal failed to hand over, or had no time to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread_gaps: Vec<LogGap>,
+    /// What it had for gaps that earlier hooks left unread.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub recovered: Vec<RecoveredGap>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub journal_trouble: Option<String>,
+}
+
+/// Records that only the journal may still have.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogGap {
+    pub boot: BootId,
+    /// The kernel's stamps on the missing records lie in this range.
+    pub stamps: Range<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecoveredGap {
+    pub gap: LogGap,
+    pub events: Vec<KernelEvent>,
+    /// What is still unread.
+    pub rest: Option<LogGap>,
 }

@@ -3,21 +3,38 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BootId, Check, Drain, Evidence, GpuId, Moment, Remedy, RunningTime, Symptom};
+use super::released::{SavedHold, SavedRepair};
+use super::{BootId, Check, Drain, Evidence, GpuId, Moment, Remedy, RunningTime, Symptom, Uptime};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "SavedHold", into = "SavedHold")]
 pub struct Hold {
     /// Rises with each hold, and whenever fresh evidence renews one.
     pub serial: u64,
     pub symptom: Symptom,
     pub drain: Drain,
     pub raised: Moment,
-    /// The controller that showed our reason for this hold, when we last looked.
-    #[serde(default)]
-    pub shown_by: Option<ControllerStart>,
+    pub status: DrainStatus,
     /// Once a repair has begun, only its verification ends the hold.
-    #[serde(default)]
     pub under_repair: bool,
+    /// `drain.command` has yet to be started for it.
+    pub page_due: bool,
+}
+
+/// What had become of a hold's drain when we last asked the controller.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DrainStatus {
+    /// Not sent, or not yet read back.
+    Unsent,
+    /// This controller showed our reason, so whoever resumes the node has seen it.
+    Shown(ControllerStart),
+    /// Shown, but a reboot is pending, which can erase a drain without anybody's decision.
+    Rebooting,
+    /// The cluster has spent its budget of inferred drains, so the hold keeps no job away.
+    Withheld,
+    /// The node is out under somebody else's reason, which we never replace.
+    BehindForeign,
 }
 
 impl Hold {
@@ -26,6 +43,17 @@ impl Hold {
         self.symptom.summary = format!("{}, {why}", self.symptom.summary);
         self.drain.remedy = Remedy::Service;
         self.drain.evidence = Evidence::Event;
+    }
+
+    /// The controller on which an administrator's resume would end this hold, if any.
+    pub fn resumable_on(&self) -> Option<&ControllerStart> {
+        let is_theirs_to_end = self.drain.evidence == Evidence::Event
+            && self.drain.remedy != Remedy::Service
+            && !self.under_repair;
+        match &self.status {
+            DrainStatus::Shown(controller) if is_theirs_to_end => Some(controller),
+            _ => None,
+        }
     }
 }
 
@@ -76,12 +104,35 @@ pub enum RepairMethod {
     Reboot,
 }
 
+impl RepairMethod {
+    pub fn curing(remedy: Remedy) -> Option<Self> {
+        match remedy {
+            Remedy::Reset => Some(Self::Reset),
+            Remedy::Reboot => Some(Self::Reboot),
+            Remedy::Wait | Remedy::Service => None,
+        }
+    }
+}
+
 /// A repair that has begun and is not yet verified.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "SavedRepair", into = "SavedRepair")]
 pub struct RepairAttempt {
     pub method: RepairMethod,
     pub boot: BootId,
-    pub carried_out: bool,
+    pub stage: RepairStage,
+    /// When, in that boot, the reset was done.
+    pub at: Uptime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RepairStage {
+    /// A reboot stays here until the boot has changed.
+    Begun,
+    /// The reset has run, and the GPUs have yet to read well.
+    Done,
+    /// They read well, and `verify-command` has been started.
+    Verifying,
 }
 
 /// What we have done to the node in Slurm. Only a drain recorded here is ours to change or resume.

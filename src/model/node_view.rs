@@ -3,8 +3,6 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::ControllerStart;
-
 /// The node as the controller sees it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeView {
@@ -12,7 +10,6 @@ pub struct NodeView {
     pub outage: Option<Outage>,
     pub completing: bool,
     pub rebooting: bool,
-    pub controller: ControllerStart,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

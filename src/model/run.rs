@@ -122,6 +122,9 @@ pub struct JobError {
     /// Whether bad data may have reached the job's results.
     pub uncontained: bool,
     pub told: bool,
+    /// We concluded it, and the driver did not report it. Such an error is never blamed on hardware.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inferred: bool,
 }
 
 impl JobError {

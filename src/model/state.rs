@@ -1,11 +1,14 @@
 //! What a node remembers between hooks.
 
+use std::path::PathBuf;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cause, Certainty, Cursor, DueComment, GpuId, Hold, JobId, KnownGpu, Mode, Moment, OurDrain,
-    PastHold, Policy, Record, RepairAttempt, Run, RunningTime, Signal, Symptom, Uptime,
+    Cause, Cursor, DrainStatus, DueComment, GpuId, Hold, JobId, KnownGpu, LogGap, Mode, Moment,
+    OurDrain, PastHold, Policy, Record, RepairAttempt, Run, RunningTime, Signal, Symptom, Uptime,
+    released,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,31 +22,42 @@ pub struct State {
     pub last_probe: Uptime,
     /// It never passes a fault that is not yet a hold, because both are saved together.
     pub cursor: Option<Cursor>,
+    /// Parts of the kernel log that the ring has lost, and that the journal has yet to hand over.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread_gaps: Vec<LogGap>,
     pub gpus: Vec<KnownGpu>,
 
+    #[serde(with = "released::items")]
     pub holds: Vec<Hold>,
     /// What would hold the node outside dry-run mode. These never keep a job away.
+    #[serde(with = "released::items")]
     pub dry_run_holds: Vec<Hold>,
     pub last_serial: u64,
-    #[serde(rename = "strikes")]
+    #[serde(rename = "strikes", with = "released::items")]
     pub past_holds: Vec<PastHold>,
     /// Standing warnings, so that each is logged once.
+    #[serde(flatten, with = "released::warnings")]
     pub warned: Vec<(Signal, Option<GpuId>)>,
 
     #[serde(rename = "claim")]
     pub our_drain: OurDrain,
-    /// The cluster has spent its budget of inferred drains, so this node's only warn.
+    /// [`Self::is_in_a_storm`] as of the last decision, for those who read the saved state.
     pub storm: bool,
     pub repair: Option<RepairAttempt>,
     pub pause: Option<Pause>,
 
     /// Runs in progress, and those that ended so recently that a late Xid could still be theirs.
+    #[serde(with = "released::items")]
     pub runs: Vec<Run>,
+    /// The latest jobs to end, with their restart counts, to know an epilog that Slurm repeats.
+    pub ended_jobs: Vec<(JobId, u32)>,
     pub comments_due: Vec<DueComment>,
 
     /// Whether the last probe could not read NVML or the kernel log.
     pub blind: bool,
     pub totals: Totals,
+    /// As slurmd last gave it to a job's script. It gives the health check none.
+    pub slurm_conf: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +70,13 @@ pub struct Totals {
 }
 
 impl Totals {
+    pub fn add(&mut self, other: &Self) {
+        self.drains += other.drains;
+        self.hardware_runs += other.hardware_runs;
+        self.repairs += other.repairs;
+        self.failed_repairs += other.failed_repairs;
+    }
+
     pub fn count(&mut self, records: &[Record]) {
         for record in records {
             match record {
@@ -84,7 +105,7 @@ impl State {
         let uptime = self
             .last_inspection
             .as_ref()
-            .map(|look| look.uptime.since_boot());
+            .map(|last| last.uptime.since_boot());
         self.time_in_earlier_boots.plus(uptime.unwrap_or_default())
     }
 
@@ -108,9 +129,19 @@ impl State {
             .any(|(signal, gpu)| symptom.is_about(*signal, gpu.as_ref()))
     }
 
-    pub fn blocks_jobs(&self) -> bool {
-        let blocks = |hold: &Hold| hold.drain.certainty == Certainty::Certain || !self.storm;
-        self.holds.iter().any(blocks)
+    /// Whether a prolog turns its job away. Everything that says so asks here.
+    pub fn turns_jobs_away(&self, policy: &Policy) -> bool {
+        let counts = |hold: &Hold| hold.status != DrainStatus::Withheld;
+        self.mode(policy) == Mode::Enforce && self.holds.iter().any(counts)
+    }
+
+    /// Whether a drain is withheld because the cluster has spent its budget.
+    pub fn is_in_a_storm(&self) -> bool {
+        self.has_a_drain(&DrainStatus::Withheld)
+    }
+
+    pub fn has_a_drain(&self, status: &DrainStatus) -> bool {
+        self.holds.iter().any(|hold| hold.status == *status)
     }
 
     /// The holds are over, but our drain may still stand.

@@ -16,6 +16,10 @@ impl Uptime {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
     }
 
+    pub fn plus(self, more: Duration) -> Self {
+        self.since_boot().saturating_add(more).into()
+    }
+
     pub fn since_boot(self) -> Duration {
         Duration::from_micros(self.0)
     }

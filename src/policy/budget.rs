@@ -21,7 +21,8 @@ pub fn is_spent(cluster: &[ClusterNode], budget: Budget, now: Timestamp) -> bool
 
 /// With this many nodes out, the cause is probably common, and resetting GPUs would only erase evidence.
 pub fn too_many_out(cluster: &[ClusterNode], budget: Budget) -> bool {
-    our_drains(cluster).count() > limit(cluster, budget)
+    // The count includes the node that asks, and one node alone has no common cause.
+    our_drains(cluster).count() > limit(cluster, budget).max(1)
 }
 
 fn our_drains(cluster: &[ClusterNode]) -> impl Iterator<Item = &Outage> {
@@ -66,6 +67,7 @@ mod tests {
         assert!(!is_spent(&cluster, Budget::Nodes(2), Timestamp::UNIX_EPOCH));
         assert!(too_many_out(&cluster, Budget::Nodes(2)));
         assert!(!too_many_out(&cluster, Budget::Nodes(3)));
+        assert!(!too_many_out(&cluster[..1], Budget::Nodes(0)));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Brings the node's state in Slurm into line with its holds, without touching anybody else's drain.
+//! Whose the node's drain is, and what that means for the holds. Nobody else's drain is ever touched.
 
 use std::time::Duration;
 
@@ -7,14 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 use super::holds;
 use super::reason::{all_inferred, reason};
 use crate::model::{
-    Evidence, FailedHook, Hold, JobScript, NodeView, Outage, Record, Release, Remedy, State,
+    ControllerStart, DrainStatus, FailedHook, JobScript, NodeView, Outage, Record, Release, State,
 };
 
-/// A resume, then a drain for a fault found meanwhile, then the reading back of that.
-pub const MOST_ROUNDS: usize = 3;
-const MOST_CLAIMS: usize = 16;
+const MOST_REMEMBERED: usize = 16;
 /// slurmctld saves its state within seconds. Killed sooner, it comes back with a drain that had ended.
-const CLAIM_OUTLASTS_DRAIN_BY: Duration = Duration::from_secs(120);
+const REMEMBERED_FOR: Duration = Duration::from_secs(120);
 pub const REBOOT_ISSUED: &str = "reboot issued";
 /// What slurmctld adds to a drained node's reason while the node reboots, or is off for repair.
 const SLURMS_NOTES: [&str; 6] = [
@@ -25,15 +23,6 @@ const SLURMS_NOTES: [&str; 6] = [
     "Not responding",
     "Node unexpectedly rebooted",
 ];
-
-/// Who is asking.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    /// A prolog, an epilog or a step. These never resume a node.
-    JobHook,
-    HealthCheck,
-    Repair,
-}
 
 /// Whose doing the node's present state is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -46,25 +35,7 @@ pub enum DrainOwner {
     SomebodyElse,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Command {
-    Drain(String),
-    Resume,
-}
-
-/// What the controller said, and what the caller may do about it.
-pub struct Outlook<'a> {
-    pub view: &'a NodeView,
-    /// `State::last_serial` from before the controller was asked: its answer cannot be about later holds.
-    pub serial_before: u64,
-    /// Whether there were holds at that time.
-    pub was_held: bool,
-    pub budget_is_spent: bool,
-    pub may_resume: bool,
-    pub repair_is_running: bool,
-}
-
-pub fn standing(state: &State, view: &NodeView) -> DrainOwner {
+pub fn owner(state: &State, view: &NodeView) -> DrainOwner {
     let Some(outage) = &view.outage else {
         return DrainOwner::Nobody;
     };
@@ -107,107 +78,94 @@ fn caused(hook: &FailedHook, outage: &Outage) -> bool {
     shows(outage, words) && outage.since.is_some_and(is_timely)
 }
 
-/// Whether [`reconcile`] will look at `budget_is_spent`, which costs another question to the controller.
+/// The owner that the holds' statuses show, unless one of them is unsent.
+pub fn settled_owner(state: &State) -> Option<DrainOwner> {
+    match state.holds.first()?.status {
+        _ if state.has_a_drain(&DrainStatus::Unsent) => None,
+        DrainStatus::Withheld => Some(DrainOwner::Nobody),
+        DrainStatus::BehindForeign => Some(DrainOwner::SomebodyElse),
+        _ => Some(DrainOwner::Us),
+    }
+}
+
+/// Whether the budget could withhold the drain. Finding out costs another question to the controller.
 pub fn needs_budget(state: &State, view: &NodeView) -> bool {
     view.outage.is_none() && !state.holds.is_empty() && all_inferred(&state.holds)
 }
 
-/// The state must be saved before the command is sent, and this called again to read the result back.
-pub fn reconcile(
-    state: &mut State,
-    outlook: &Outlook,
-    records: &mut Vec<Record>,
-) -> Option<Command> {
-    let view = outlook.view;
-    let standing = standing(state, view);
-    // Another hook has ended holds since the question, so the answer may predate an exit 1 for them.
-    let has_been_held = outlook.was_held || state.last_serial > outlook.serial_before;
-    if state.holds.is_empty() && has_been_held && standing != DrainOwner::Us {
-        return None;
+/// For a node that is in service. A controller that restarts can forget a drain, and that must not pass
+/// for a person's decision.
+pub fn accept_resume(state: &mut State, controller: &ControllerStart) -> Vec<Record> {
+    holds::release(state, |hold| {
+        (hold.resumable_on() == Some(controller)).then_some(Release::Resumed)
+    })
+}
+
+pub fn status(
+    state: &State,
+    view: &NodeView,
+    controller: ControllerStart,
+    budget_is_spent: bool,
+) -> DrainStatus {
+    match owner(state, view) {
+        DrainOwner::Nobody if budget_is_spent && needs_budget(state, view) => DrainStatus::Withheld,
+        DrainOwner::Nobody => DrainStatus::Unsent,
+        DrainOwner::SomebodyElse => DrainStatus::BehindForeign,
+        DrainOwner::Us if view.rebooting => DrainStatus::Rebooting,
+        DrainOwner::Us => DrainStatus::Shown(controller),
     }
-    if !outlook.repair_is_running {
-        records.extend(accept_resume(state, view));
-    }
-    // A reboot with `nextstate=resume` erases our drain, and that is nobody's word on these holds.
-    let is_on_show = standing == DrainOwner::Us && !view.rebooting;
+}
+
+/// `serial_before` is the last hold from before the question. The controller cannot have shown a later one.
+pub fn note_status(state: &mut State, status: &DrainStatus, serial_before: u64) -> Option<Record> {
+    let begins_a_storm = *status == DrainStatus::Withheld && !state.is_in_a_storm();
     for hold in &mut state.holds {
-        let is_shown = is_on_show && hold.serial <= outlook.serial_before;
-        hold.shown_by = is_shown.then(|| view.controller.clone());
+        hold.status = match status {
+            DrainStatus::Shown(_) if hold.serial > serial_before => DrainStatus::Unsent,
+            _ => status.clone(),
+        };
     }
+    let reason = reason(&state.holds).filter(|_| begins_a_storm)?;
+    Some(Record::Storm { reason })
+}
 
-    let Some(reason) = reason(&state.holds) else {
-        return without_holds(state, standing, outlook);
-    };
-    state.our_drain.lifted = None;
-    let is_spared = needs_budget(state, view) && outlook.budget_is_spent;
-    if is_spared && !state.storm {
-        records.push(Record::Storm {
-            reason: reason.clone(),
-        });
-    }
-    state.storm = is_spared;
-    if is_spared || standing == DrainOwner::SomebodyElse {
+/// The reason is saved as ours before it is sent, since a command that times out may still take effect.
+pub fn drain_to_send(state: &mut State, view: &NodeView) -> Option<String> {
+    let reason = reason(&state.holds)?;
+    if state.is_in_a_storm() || state.has_a_drain(&DrainStatus::BehindForeign) {
         return None;
     }
-
+    if !state.our_drain.reasons.contains(&reason) {
+        push_bounded(&mut state.our_drain.reasons, reason.clone());
+    }
     let is_up_to_date = view
         .outage
         .as_ref()
         .is_some_and(|outage| shows(outage, &reason));
-    let is_going_down = view.rebooting && standing == DrainOwner::Us;
-    if !state.our_drain.reasons.contains(&reason) {
-        push_bounded(&mut state.our_drain.reasons, reason.clone());
-    }
-    (!is_up_to_date && !is_going_down).then_some(Command::Drain(reason))
+    (!is_up_to_date && !state.has_a_drain(&DrainStatus::Rebooting)).then_some(reason)
 }
 
-/// Ends the holds that an administrator's resume answers for.
-pub fn accept_resume(state: &mut State, view: &NodeView) -> Vec<Record> {
-    holds::release(state, |hold| {
-        (view.outage.is_none() && was_resumed(hold, view)).then_some(Release::Resumed)
-    })
-}
-
-/// A controller that restarts can forget a drain, and that must not pass for a person's decision.
-fn was_resumed(hold: &Hold, view: &NodeView) -> bool {
-    let is_theirs_to_end =
-        hold.drain.evidence == Evidence::Event && hold.drain.remedy != Remedy::Service;
-    is_theirs_to_end && !hold.under_repair && hold.shown_by.as_ref() == Some(&view.controller)
-}
-
-fn without_holds(state: &mut State, standing: DrainOwner, outlook: &Outlook) -> Option<Command> {
-    if standing != DrainOwner::Us {
-        give_up_claim(state, outlook.view);
-        return None;
-    }
-    state.our_drain.lifted = None;
-    // An epilog that is still running may be about to fail, and a resume cancels a requested reboot.
-    let is_settled =
-        !outlook.view.completing && !outlook.view.rebooting && !outlook.repair_is_running;
-    (outlook.may_resume && is_settled).then_some(Command::Resume)
-}
-
-fn give_up_claim(state: &mut State, view: &NodeView) {
-    let (now, claim) = (state.running_time(), &mut state.our_drain);
-    claim.failed_hooks.clear();
-    let lifted = match &claim.lifted {
-        Some((controller, time)) if *controller == view.controller => *time,
+/// For a node with no holds and no drain of ours. What we sent is forgotten only after a while.
+pub fn let_go(state: &mut State, controller: ControllerStart) {
+    let (now, ours) = (state.running_time(), &mut state.our_drain);
+    ours.failed_hooks.clear();
+    let lifted = match &ours.lifted {
+        Some((earlier, time)) if *earlier == controller => *time,
         _ => now,
     };
-    claim.lifted = Some((view.controller.clone(), lifted));
-    if claim.is_empty() || now.since(lifted) >= CLAIM_OUTLASTS_DRAIN_BY {
-        *claim = Default::default();
+    ours.lifted = Some((controller, lifted));
+    if ours.is_empty() || now.since(lifted) >= REMEMBERED_FOR {
+        *ours = Default::default();
     }
 }
 
-/// Called before a hook exits 1, unless the node is known to be out under somebody else's reason.
-pub fn claim_failed_hook(state: &mut State, script: JobScript, at: Timestamp) {
+pub fn note_failed_hook(state: &mut State, script: JobScript, at: Timestamp) {
     push_bounded(&mut state.our_drain.failed_hooks, FailedHook { script, at });
 }
 
 /// The first entry stays, since it may be the one that Slurm shows.
 fn push_bounded<T>(list: &mut Vec<T>, item: T) {
-    if list.len() >= MOST_CLAIMS {
+    if list.len() >= MOST_REMEMBERED {
         list.remove(1);
     }
     list.push(item);

@@ -7,17 +7,19 @@ use itertools::Itertools;
 use crate::checks::CheckResults;
 use crate::checks::xid::INCIDENT_WINDOW;
 use crate::model::{
-    Certainty, Drain, Evidence, Finding, GpuId, Hardware, Hold, KernelEvent, Mode, Moment,
+    Drain, DrainStatus, Evidence, Finding, GpuId, Hardware, Hold, KernelEvent, Mode, Moment,
     PastHold, Policy, Record, Release, Remedy, Signal, State, Symptom,
 };
 
+/// Whatever has not cleared by itself in this much uptime will not.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(60 * 60);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const WEEK: Duration = Duration::from_secs(7 * DAY.as_secs());
 /// A fault that has ended this often, and is back, needs a person.
 const RETURNS_ALLOWED: usize = 2;
 const MOST_LINES_KEPT: usize = 20;
 
-pub struct Look<'a> {
+pub struct Inspection<'a> {
     pub now: &'a Moment,
     pub hardware: Option<&'a Hardware>,
     pub policy: &'a Policy,
@@ -25,39 +27,74 @@ pub struct Look<'a> {
     pub events: &'a [KernelEvent],
 }
 
-/// Returns the holds that are new.
-pub fn update(state: &mut State, look: &Look, mode: Mode, records: &mut Vec<Record>) -> Vec<Hold> {
-    let now = state.running_time();
+/// Returns the holds that are new, or graver than they were.
+pub fn update(state: &mut State, seen: &Inspection, records: &mut Vec<Record>) -> Vec<Hold> {
+    let (now, mode) = (state.running_time(), state.mode(seen.policy));
     state.past_holds.retain(|past| now.since(past.at) <= WEEK);
 
-    records.extend(release(state, |hold| release_for(hold, look)));
+    records.extend(release(state, |hold| release_for(hold, seen)));
     let dry_run_ended = (mode == Mode::Enforce).then_some(Release::DryRunEnded);
     records.extend(release_dry_run(state, |hold| {
-        release_for(hold, look).or(dry_run_ended)
+        release_for(hold, seen).or(dry_run_ended)
     }));
 
-    let mut new_holds = Vec::new();
-    for Finding { symptom, drain } in &look.results.findings {
-        let Some(drain) = drain else { continue };
-        let (hold, change) = raise(state, mode, symptom, *drain, look.now);
-        if change == Change::New {
-            new_holds.push(hold.clone());
-        }
-        if change != Change::None {
-            let lines = if symptom.logged.is_some() {
-                quote(look.events)
-            } else {
-                Vec::new()
-            };
-            records.push(Record::Held {
-                hold,
-                dry_run: mode == Mode::DryRun,
-                lines,
-            });
+    let (before, last_serial) = (state.holds_in(mode), state.last_serial);
+    for Finding { symptom, drain } in &seen.results.findings {
+        if let Some(drain) = drain {
+            raise(state, mode, symptom, *drain, seen.now);
         }
     }
-    records.extend(fresh_warnings(state, look));
-    new_holds
+    for (symptom, drain) in overdue_waits(state, seen) {
+        raise(state, mode, &symptom, drain, seen.now);
+    }
+
+    // One record for each hold, however long the backlog of incidents behind it.
+    let mut renewed = state.holds_in(mode);
+    renewed.retain(|hold| hold.serial > last_serial);
+    records.extend(renewed.iter().map(|hold| {
+        Record::Held {
+            hold: hold.clone(),
+            dry_run: mode == Mode::DryRun,
+            lines: hold
+                .symptom
+                .logged
+                .map(|_| quote(seen.events))
+                .unwrap_or_default(),
+        }
+    }));
+    records.extend(fresh_warnings(state, seen));
+
+    let is_as_grave = |old: &Hold, new: &Hold| {
+        old.symptom.is_the_same_fault(&new.symptom) && old.drain == new.drain
+    };
+    renewed.retain(|new| !before.iter().any(|old| is_as_grave(old, new)));
+    renewed
+}
+
+/// These need a person, though a good reading still ends them. A reboot would only start the wait again.
+fn overdue_waits(state: &State, seen: &Inspection) -> Vec<(Symptom, Drain)> {
+    let has_waited = |hold: &Hold| match hold.raised.boot == seen.now.boot {
+        true => seen.now.uptime.since(hold.raised.uptime),
+        false => seen.now.uptime.since_boot(),
+    };
+    let is_overdue =
+        |hold: &&Hold| hold.drain.remedy == Remedy::Wait && has_waited(hold) >= LONGEST_WAIT;
+    let for_service = |hold: &Hold| {
+        let remedy = Remedy::Service;
+        (
+            hold.symptom.clone(),
+            Drain {
+                remedy,
+                ..hold.drain
+            },
+        )
+    };
+    // A repair that is under way has its own limit.
+    if seen.hardware.is_none() || state.repair.is_some() {
+        return Vec::new();
+    }
+    let holds = state.holds_in(state.mode(seen.policy));
+    holds.iter().filter(is_overdue).map(for_service).collect()
 }
 
 /// Ends the holds for which `why` has a reason.
@@ -66,8 +103,7 @@ pub fn release(state: &mut State, why: impl Fn(&Hold) -> Option<Release>) -> Vec
     let (at, occasion) = (state.running_time(), state.last_serial);
     for (hold, _) in &ended {
         // Waiting for links after each planned reboot is no sign of a bad GPU, and nor is a storm.
-        let was_spared = state.storm && hold.drain.certainty == Certainty::Inferred;
-        if hold.drain.remedy != Remedy::Wait && !was_spared {
+        if hold.drain.remedy != Remedy::Wait && hold.status != DrainStatus::Withheld {
             let Symptom { signal, gpu, .. } = hold.symptom.clone();
             state.past_holds.push(PastHold {
                 check: signal.check(),
@@ -79,7 +115,6 @@ pub fn release(state: &mut State, why: impl Fn(&Hold) -> Option<Release>) -> Vec
         }
     }
     if state.holds.is_empty() {
-        state.storm = false;
         state.repair = None;
     }
     released(ended, Mode::Enforce)
@@ -109,27 +144,27 @@ fn take_ended(
     ended
 }
 
-fn release_for(hold: &Hold, look: &Look) -> Option<Release> {
+fn release_for(hold: &Hold, seen: &Inspection) -> Option<Release> {
     let Symptom { signal, gpu, .. } = &hold.symptom;
-    if look.policy.disabled.contains(&signal.check()) {
+    if seen.policy.disabled.contains(&signal.check()) {
         return Some(Release::CheckDisabled);
     }
-    if gpu.as_ref().is_some_and(|gpu| is_replaced(gpu, look)) {
+    if gpu.as_ref().is_some_and(|gpu| is_replaced(gpu, seen)) {
         return Some(Release::Replaced);
     }
     match hold.drain.evidence {
         _ if hold.under_repair => None,
-        Evidence::Live => look
+        Evidence::Live => seen
             .results
             .is_fit(*signal, gpu.as_ref())
             .then_some(Release::GoodReading),
         Evidence::Event if hold.drain.remedy == Remedy::Service => None,
-        Evidence::Event => (hold.raised.boot != look.now.boot).then_some(Release::Rebooted),
+        Evidence::Event => (hold.raised.boot != seen.now.boot).then_some(Release::Rebooted),
     }
 }
 
-fn is_replaced(held: &GpuId, look: &Look) -> bool {
-    let Some(Hardware { probe, .. }) = look.hardware else {
+fn is_replaced(held: &GpuId, seen: &Inspection) -> bool {
+    let Some(Hardware { probe, .. }) = seen.hardware else {
         return false;
     };
     let present = || probe.gpus.iter().map(|gpu| &gpu.id);
@@ -141,58 +176,36 @@ fn is_replaced(held: &GpuId, look: &Look) -> bool {
     let all_are_new = !probe.gpus.is_empty()
         && probe.hidden.is_empty()
         && present().all(|id| id.uuid.is_some())
-        && look.results.is_fit(Signal::Presence, None);
+        && seen.results.is_fit(Signal::Presence, None);
     slot_is_taken || all_are_new
 }
 
-#[derive(PartialEq)]
-enum Change {
-    None,
-    /// Graver than before, or backed by a new incident.
-    Renewed,
-    New,
-}
-
-fn raise(
-    state: &mut State,
-    mode: Mode,
-    symptom: &Symptom,
-    drain: Drain,
-    now: &Moment,
-) -> (Hold, Change) {
+fn raise(state: &mut State, mode: Mode, symptom: &Symptom, drain: Drain, now: &Moment) {
     let mut fresh = Hold {
         serial: state.last_serial + 1,
         symptom: symptom.clone(),
         drain,
         raised: now.clone(),
-        shown_by: None,
+        status: DrainStatus::Unsent,
         under_repair: false,
+        page_due: mode == Mode::Enforce,
     };
     let recurrence = recurrence(state, symptom).filter(|_| drain.remedy != Remedy::Wait);
-    let holds = if mode == Mode::Enforce {
-        &mut state.holds
-    } else {
-        &mut state.dry_run_holds
+    let holds = match mode {
+        Mode::Enforce => &mut state.holds,
+        Mode::DryRun => &mut state.dry_run_holds,
     };
-
-    let outcome = match holds
-        .iter_mut()
-        .find(|hold| hold.symptom.is_the_same_fault(symptom))
-    {
-        Some(hold) => {
-            let change = merge(hold, fresh);
-            (hold.clone(), change)
-        }
-        None => {
-            if let Some(recurrence) = recurrence {
-                fresh.needs_a_person(recurrence);
-            }
-            holds.push(fresh.clone());
-            (fresh, Change::New)
-        }
-    };
-    state.last_serial = state.last_serial.max(outcome.0.serial);
-    outcome
+    let is_held = |hold: &&mut Hold| hold.symptom.is_the_same_fault(symptom);
+    if let Some(hold) = holds.iter_mut().find(is_held) {
+        merge(hold, fresh);
+        state.last_serial = state.last_serial.max(hold.serial);
+        return;
+    }
+    if let Some(recurrence) = recurrence {
+        fresh.needs_a_person(recurrence);
+    }
+    state.last_serial = fresh.serial;
+    holds.push(fresh);
 }
 
 fn recurrence(state: &State, symptom: &Symptom) -> Option<&'static str> {
@@ -218,33 +231,35 @@ fn recurrence(state: &State, symptom: &Symptom) -> Option<&'static str> {
     }
 }
 
-fn merge(hold: &mut Hold, fresh: Hold) -> Change {
-    let is_graver = fresh.drain.remedy > hold.drain.remedy;
+fn merge(hold: &mut Hold, fresh: Hold) {
+    let needs_more = fresh.drain.remedy > hold.drain.remedy;
+    let is_graver = needs_more || fresh.drain.certainty > hold.drain.certainty;
+    let now_kills_jobs = fresh.drain.kills_jobs && !hold.drain.kills_jobs;
     let is_new_incident = fresh.drain.evidence == Evidence::Event && !continues(hold, &fresh);
 
     hold.drain.remedy = hold.drain.remedy.max(fresh.drain.remedy);
     hold.drain.certainty = hold.drain.certainty.max(fresh.drain.certainty);
     hold.drain.kills_jobs |= fresh.drain.kills_jobs;
     if hold.drain.evidence == Evidence::Live
-        || is_graver
+        || needs_more
         || fresh.symptom.rank() > hold.symptom.rank()
     {
         hold.symptom = fresh.symptom;
     } else if let (Some(held), Some(again)) = (&mut hold.symptom.logged, fresh.symptom.logged) {
         held.last = again.last;
     }
-    if !is_graver && !is_new_incident {
-        return Change::None;
+    if !is_graver && !now_kills_jobs && !is_new_incident {
+        return;
     }
 
     // Neither a resume nor a repair that came before this evidence can answer for it.
     hold.serial = fresh.serial;
-    hold.shown_by = None;
+    hold.status = DrainStatus::Unsent;
+    hold.page_due |= is_graver && fresh.page_due;
     hold.under_repair = false;
     if hold.raised.boot != fresh.raised.boot {
         hold.raised = fresh.raised;
     }
-    Change::Renewed
 }
 
 /// Whether these are just the last lines of the incident that raised the hold.
@@ -265,8 +280,8 @@ fn quote(events: &[KernelEvent]) -> Vec<String> {
 }
 
 /// A standing warning is recorded when it appears, not at every job.
-fn fresh_warnings(state: &mut State, look: &Look) -> Vec<Record> {
-    let warnings = look
+fn fresh_warnings(state: &mut State, seen: &Inspection) -> Vec<Record> {
+    let warnings = seen
         .results
         .findings
         .iter()
@@ -283,7 +298,7 @@ fn fresh_warnings(state: &mut State, look: &Look) -> Vec<Record> {
         })
         .collect();
 
-    if look.hardware.is_some() {
+    if seen.hardware.is_some() {
         let standing = warnings.iter().filter(|symptom| symptom.logged.is_none());
         state.warned = standing
             .map(|symptom| (symptom.signal, symptom.gpu.clone()))

@@ -7,12 +7,12 @@ use super::holds;
 use super::reason::leading;
 use crate::checks::CheckResults;
 use crate::model::{
-    BootId, Evidence, Hold, NodeView, Record, Release, Remedy, RepairAttempt, RepairMethod, State,
-    Symptom,
+    BootId, DrainStatus, Evidence, Hold, NodeView, Record, Release, Remedy, RepairAttempt,
+    RepairMethod, RepairStage, State, Symptom, Uptime,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step {
+pub enum RepairStep {
     Begin(RepairMethod),
     Verify(RepairMethod),
     AwaitReboot,
@@ -20,23 +20,22 @@ pub enum Step {
     Nothing,
 }
 
-pub fn next_step(state: &State, boot: &BootId, view: Option<&NodeView>) -> Step {
+pub fn next_step(state: &State, boot: &BootId, view: Option<&NodeView>) -> RepairStep {
     match &state.repair {
-        Some(attempt) if attempt.boot != *boot => return Step::Verify(RepairMethod::Reboot),
-        Some(attempt) if attempt.carried_out && attempt.method == RepairMethod::Reset => {
-            return Step::Verify(RepairMethod::Reset);
+        Some(attempt) if attempt.boot != *boot => return RepairStep::Verify(RepairMethod::Reboot),
+        Some(attempt)
+            if attempt.stage != RepairStage::Begun && attempt.method == RepairMethod::Reset =>
+        {
+            return RepairStep::Verify(RepairMethod::Reset);
         }
         _ if view.is_some_and(|view| view.rebooting) && !state.holds.is_empty() => {
-            return Step::AwaitReboot;
+            return RepairStep::AwaitReboot;
         }
         // An attempt that was interrupted, or whose reboot was cancelled, starts again.
         _ => {}
     }
-    match leading(&state.holds).map(|hold| hold.drain.remedy) {
-        Some(Remedy::Reset) => Step::Begin(RepairMethod::Reset),
-        Some(Remedy::Reboot) => Step::Begin(RepairMethod::Reboot),
-        Some(Remedy::Wait | Remedy::Service) | None => Step::Nothing,
-    }
+    let method = leading(&state.holds).and_then(|hold| RepairMethod::curing(hold.drain.remedy));
+    method.map_or(RepairStep::Nothing, RepairStep::Begin)
 }
 
 /// Whether Slurm has already rebooted the node under this very reason, and the node has forgotten it.
@@ -59,7 +58,8 @@ pub fn begin(state: &mut State, method: RepairMethod, boot: &BootId) -> Vec<Reco
     state.repair = Some(RepairAttempt {
         method,
         boot: boot.clone(),
-        carried_out: false,
+        stage: RepairStage::Begun,
+        at: Uptime::default(),
     });
     state
         .holds
@@ -81,11 +81,10 @@ pub fn abandon(state: &mut State, method: RepairMethod, why: String) -> Vec<Reco
     }]
 }
 
-pub fn carried_out(state: &mut State) {
-    state
-        .repair
-        .iter_mut()
-        .for_each(|attempt| attempt.carried_out = true);
+pub fn reach(state: &mut State, stage: RepairStage) {
+    if let Some(attempt) = &mut state.repair {
+        attempt.stage = stage;
+    }
 }
 
 /// What a probe after the repair shows.
@@ -176,7 +175,8 @@ pub fn fail(state: &mut State, method: RepairMethod, failure: Failure) -> Vec<Re
     let mut records = abandon(state, method, failure.why());
     for hold in state.holds.iter_mut().filter(|hold| failure.concerns(hold)) {
         // A resume from before cannot answer for the graver remedy.
-        hold.shown_by = None;
+        hold.status = DrainStatus::Unsent;
+        hold.page_due = true;
         match (&failure, method) {
             (Failure::FailedVerification(_), _) => hold.needs_a_person("failed verification"),
             (_, RepairMethod::Reset) => hold.drain.remedy = hold.drain.remedy.max(Remedy::Reboot),

@@ -1,16 +1,21 @@
 //! When a job may be requeued. Slurm revives a cancelled job if asked, so the caller has to be sure.
 
-use crate::model::{Cause, Run};
-use crate::policy::attribution::cause;
+use crate::model::{Job, Mode, QueuedJob, Run};
 
-/// How a job ended, as far as an epilog can tell: its state is COMPLETING whatever happened.
-#[derive(Clone, Debug)]
-pub struct Ending<'a> {
-    pub restarts: u32,
-    /// `SLURM_JOB_EXIT_CODE2`, which is `status:signal`.
-    pub exit: &'a str,
-    /// The job's reason in `squeue`.
-    pub reason: &'a str,
+/// Why a job that asked for `--gpuvet-requeue`, and that hardware hit, will not be rerun.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NoRequeue {
+    DryRun,
+    SiteRefuses,
+    UsedUp,
+}
+
+pub fn refusal(run: &Run, mode: Mode, max_requeues: u32) -> Option<NoRequeue> {
+    match (mode, max_requeues) {
+        (Mode::DryRun, _) => Some(NoRequeue::DryRun),
+        (_, 0) => Some(NoRequeue::SiteRefuses),
+        _ => (run.restarts >= max_requeues).then_some(NoRequeue::UsedUp),
+    }
 }
 
 /// Any other state means that it was cancelled while the prolog ran, or has already ended elsewhere.
@@ -18,25 +23,32 @@ pub fn after_rejection(job_state: &str) -> bool {
     matches!(job_state, "RUNNING" | "CONFIGURING")
 }
 
-/// Whether it is worth asking the controller how the job ended.
-pub fn is_candidate(run: &Run, max_requeues: u32) -> bool {
-    cause(run) == Cause::Hardware && run.restarts < max_requeues
+/// In an epilog a job is COMPLETING whatever happened, so its reason and exit status have to tell.
+pub fn after_fault(run: &Run, ended: &Job, queued: &QueuedJob) -> bool {
+    let already_requeued = ended.restarts != run.restarts;
+    // SIGINT, SIGKILL and SIGTERM are how people stop their jobs.
+    let was_stopped = ["0:0", "0:2", "0:9", "0:15"].contains(&&*ended.exit);
+    !already_requeued && (timed_out(queued) || (failed(queued) && !was_stopped))
 }
 
-pub fn after_fault(run: &Run, ending: &Ending) -> bool {
-    let already_requeued = ending.restarts != run.restarts;
-    let failed = ["NonZeroExitCode", "RaisedSignal", "JobLaunchFailure"]
-        .iter()
-        .any(|word| ending.reason.starts_with(word));
-    // SIGINT, SIGKILL and SIGTERM are how people stop their jobs.
-    let was_stopped = ["0:0", "0:2", "0:9", "0:15"].contains(&ending.exit);
-    !already_requeued && (ending.reason == "TimeLimit" || (failed && !was_stopped))
+/// Whether the job has already ended in a way that no epilog will requeue, such as by `scancel`.
+pub fn is_ruled_out(queued: &QueuedJob) -> bool {
+    queued.is_over() && !timed_out(queued) && !failed(queued)
+}
+
+fn timed_out(queued: &QueuedJob) -> bool {
+    queued.reason == "TimeLimit"
+}
+
+fn failed(queued: &QueuedJob) -> bool {
+    let words = ["NonZeroExitCode", "RaisedSignal", "JobLaunchFailure"];
+    words.iter().any(|word| queued.reason.starts_with(word))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::run;
+    use crate::testing::{job, run};
 
     #[test]
     fn only_a_job_that_failed_or_timed_out_is_requeued() {
@@ -49,15 +61,17 @@ mod tests {
             (0, "0:15", "RaisedSignal:15(Terminated)", false),
             (1, "3:0", "NonZeroExitCode", false),
         ] {
+            let ended = Job {
+                restarts,
+                exit: exit.into(),
+                ..job(1)
+            };
+            let queued = QueuedJob {
+                reason: reason.into(),
+                ..QueuedJob::default()
+            };
             assert_eq!(
-                after_fault(
-                    &run(1),
-                    &Ending {
-                        restarts,
-                        exit,
-                        reason
-                    }
-                ),
+                after_fault(&run(1), &ended, &queued),
                 requeued,
                 "{exit} {reason}"
             );
@@ -71,7 +85,17 @@ mod tests {
     }
 
     #[test]
-    fn a_job_that_no_fault_hit_is_no_candidate() {
-        assert!(!is_candidate(&run(1), 3));
+    fn a_refusal_names_its_real_cause() {
+        let third = Run {
+            restarts: 2,
+            ..run(1)
+        };
+        assert_eq!(refusal(&third, Mode::Enforce, 3), None);
+        assert_eq!(refusal(&third, Mode::Enforce, 2), Some(NoRequeue::UsedUp));
+        assert_eq!(
+            refusal(&run(1), Mode::Enforce, 0),
+            Some(NoRequeue::SiteRefuses)
+        );
+        assert_eq!(refusal(&run(1), Mode::DryRun, 3), Some(NoRequeue::DryRun));
     }
 }

@@ -1,15 +1,16 @@
 //! Opens a run at each prolog and closes it at the first epilog.
 
-use super::{Job, Trigger};
+use super::inspection::Trigger;
 use crate::checks::xid::INCIDENT_WINDOW;
 use crate::model::{
-    Allocation, Cause, Doubt, DueComment, JobId, Mode, Moment, Record, Run, Share, State,
+    Allocation, Cause, Doubt, DueComment, Job, JobId, Moment, Policy, Record, Run, Share, State,
 };
 use crate::policy::attribution::{self, GpuError, comment};
 
 /// These bound the state on a node whose epilog never runs, or whose accounting is long down.
 const MOST_OPEN_RUNS: usize = 1024;
 const MOST_ENDED_RUNS: usize = 16;
+const MOST_ENDED_JOBS: usize = 128;
 const MOST_COMMENTS_DUE: usize = 64;
 
 pub fn update(
@@ -21,7 +22,10 @@ pub fn update(
 ) -> Vec<Record> {
     if let Trigger::JobEnds(job) = trigger {
         // The epilog runs even where the prolog did not, and on some releases it can run twice.
-        if !state.runs.iter().any(|run| run.job == job.id) {
+        let has_ended = |&(id, restarts): &(JobId, u32)| id == job.id && restarts >= job.restarts;
+        let is_a_repeat = state.ended_jobs.iter().any(has_ended);
+        remember_end(state, job.id, job.restarts);
+        if !is_a_repeat && !state.runs.iter().any(|run| run.job == job.id) {
             state.runs.push(Run {
                 doubt: Some(Doubt::NoStart),
                 ..new_run(job, state, now)
@@ -36,10 +40,26 @@ pub fn update(
     match trigger {
         Trigger::JobStarts(job) => records.extend(open(state, job, now)),
         Trigger::JobEnds(job) => records.extend(state.open_run(job.id).map(|run| close(run, now))),
-        Trigger::Look => {}
+        Trigger::NoJob => {}
     }
     forget_old_runs(&mut state.runs, now);
     records
+}
+
+fn remember_end(state: &mut State, job: JobId, restarts: u32) {
+    state.ended_jobs.push((job, restarts));
+    let excess = state.ended_jobs.len().saturating_sub(MOST_ENDED_JOBS);
+    state.ended_jobs.drain(..excess);
+}
+
+/// For errors that the journal hands over late. A run that began after one has nothing to do with it.
+pub fn attribute_late(runs: &mut [Run], errors: &[GpuError]) -> Vec<Record> {
+    runs.sort_by_key(|run| run.began.uptime);
+    let attribute = |error: &GpuError| {
+        let earlier = runs.partition_point(|run| run.began.uptime <= error.error.last_seen);
+        attribute_to_runs(&mut runs[..earlier], std::slice::from_ref(error))
+    };
+    errors.iter().flat_map(attribute).collect()
 }
 
 /// Returns the ended runs whose verdict this amends.
@@ -60,12 +80,15 @@ fn attribute_to_runs(runs: &mut [Run], errors: &[GpuError]) -> Vec<Record> {
 pub fn close_after_crash(
     state: &mut State,
     errors: &[GpuError],
-    last_look: &Moment,
+    last_seen: &Moment,
 ) -> Vec<Record> {
     let mut records = attribute_to_runs(&mut state.runs, errors);
-    for mut run in state.runs.drain(..).filter(|run| run.ended.is_none()) {
+    let runs = std::mem::take(&mut state.runs).into_iter();
+    for mut run in runs.filter(|run| run.ended.is_none()) {
+        // Slurm runs its epilog once the node is back, by when it may have requeued the job.
+        remember_end(state, run.job, run.restarts + 1);
         cast_doubt(&mut run, Some(Doubt::NodeWentDown));
-        records.push(close(&mut run, last_look));
+        records.push(close(&mut run, last_seen));
     }
     records
 }
@@ -103,9 +126,9 @@ fn open(state: &mut State, job: &Job, now: &Moment) -> Option<Record> {
 }
 
 /// In dry-run mode or in a storm, a job is let onto GPUs that are known to be bad.
-pub fn inherit_faults(state: &mut State, job: JobId, mode: Mode) {
-    let is_admitted = mode == Mode::DryRun || !state.blocks_jobs();
-    let holds = state.holds_in(mode);
+pub fn inherit_faults(state: &mut State, job: JobId, policy: &Policy) {
+    let is_admitted = !state.turns_jobs_away(policy);
+    let holds = state.holds_in(state.mode(policy));
     if let Some(run) = state.open_run(job).filter(|_| is_admitted) {
         attribution::inherit(run, &holds);
     }

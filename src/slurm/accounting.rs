@@ -2,34 +2,9 @@
 //! the job is over.
 
 use itertools::Itertools;
-use jiff::Timestamp;
 
 use super::{Slurm, SlurmError, parse_time};
-use crate::model::{Hostlist, gpus_in_tres};
-
-/// One run of one job.
-#[derive(Clone, Debug, PartialEq)]
-pub struct AccountedRun {
-    pub number: String,
-    /// As users know it: `14`, `14_3` or `14+1`.
-    pub name: String,
-    pub cluster: String,
-    pub state: String,
-    pub start: Option<Timestamp>,
-    pub end: Option<Timestamp>,
-    pub nodes: String,
-    /// `None` where the site does not account for GPUs.
-    pub gpus: Option<u32>,
-    pub comment: String,
-}
-
-impl AccountedRun {
-    /// None for a run that has not started.
-    pub fn node_names(&self) -> Vec<String> {
-        let nodes = self.start.and(self.nodes.parse::<Hostlist>().ok());
-        nodes.map(|nodes| nodes.expand()).unwrap_or_default()
-    }
-}
+use crate::model::{AccountedRun, gpus_in_tres};
 
 impl Slurm {
     /// Every run of `job`, oldest first. An array's own number brings all its tasks.

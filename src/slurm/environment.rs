@@ -4,8 +4,7 @@ use std::env;
 use std::path::PathBuf;
 
 use super::gres;
-use crate::model::GpuRequest;
-use crate::policy::Job;
+use crate::model::{GpuRequest, Job};
 
 /// `None` when the program was not started by Slurm.
 pub fn job(node: &str) -> Option<Job> {
@@ -32,17 +31,14 @@ pub fn job(node: &str) -> Option<Job> {
         },
         // The plugin sets this for `--gpuvet-requeue`. A user can too, and gains only the same.
         wants_requeue: variable("SPANK_GPUVET_REQUEUE") == "1",
+        exit: variable("SLURM_JOB_EXIT_CODE2"),
+        slurm_conf: env::var_os("SLURM_CONF").map(PathBuf::from),
     })
 }
 
 /// See [`gres::gpus_are_exclusive`].
 pub fn gpus_are_exclusive() -> bool {
     env::var_os("SLURM_CONF").is_some_and(|path| gres::gpus_are_exclusive(path.as_ref()))
-}
-
-/// `status:signal`, in an epilog.
-pub fn exit_code() -> String {
-    variable("SLURM_JOB_EXIT_CODE2")
 }
 
 fn variable(name: &str) -> String {

@@ -3,50 +3,19 @@
 use itertools::Itertools;
 
 use super::{Slurm, SlurmError};
-use crate::model::JobId;
 use crate::model::config::CommentField;
+use crate::model::{JobId, QueuedJob};
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct QueuedJob {
-    pub number: String,
-    /// `14_3` for an array task. One task shares its number with the whole array, and an order given to
-    /// that number would restart every sibling.
-    name: String,
-    pub state: String,
-    pub nodes: String,
-    pub reason: String,
-}
-
-impl QueuedJob {
-    fn parse(row: &str) -> Option<Self> {
-        let [number, name, state, nodes, reason] =
-            row.splitn(5, '|').map(str::to_owned).collect_array()?;
-        Some(Self {
-            number,
-            name,
-            state,
-            nodes,
-            reason,
-        })
-    }
-
-    /// Cancelled, finished or requeued: this run will start nothing more.
-    pub fn is_over(&self) -> bool {
-        matches!(&*self.state, "COMPLETING" | "CANCELLED")
-    }
-
-    pub fn is_an_array_task(&self) -> bool {
-        self.name.contains('_')
-    }
-
-    fn is(&self, job: &str) -> bool {
-        self.number == job || self.name == job
-    }
-
-    /// The components of a heterogeneous job, `14+1`, can only be requeued together, through their leader.
-    fn target(&self) -> &str {
-        self.name.split('+').next().unwrap_or(&self.name)
-    }
+fn parse(row: &str) -> Option<QueuedJob> {
+    let [number, name, state, nodes, reason] =
+        row.splitn(5, '|').map(str::to_owned).collect_array()?;
+    Some(QueuedJob {
+        number,
+        name,
+        state,
+        nodes,
+        reason,
+    })
 }
 
 impl Slurm {
@@ -65,7 +34,7 @@ impl Slurm {
     /// An array's own number brings all its tasks, and a leader's all its components.
     fn relatives(&self, job: &str) -> Result<Vec<QueuedJob>, SlurmError> {
         let rows = self.squeue(&["--states=all", "--jobs", job, "--format=%A|%i|%T|%N|%r"])?;
-        Ok(rows.lines().filter_map(QueuedJob::parse).collect())
+        Ok(rows.lines().filter_map(parse).collect())
     }
 
     /// Suspended and completing jobs included: `sinfo` calls a node with a suspended job "drained".

@@ -18,6 +18,7 @@ use jiff::Timestamp;
 
 use crate::host::Deadline;
 use crate::host::process::{self, RunError};
+use crate::model::State;
 use crate::model::config::Config;
 
 pub use live_config::{LiveConfig, Release};
@@ -29,7 +30,7 @@ const USUAL_PLACES: [&str; 4] = [
     "/opt/slurm/current/bin",
 ];
 /// Anything else, such as `SQUEUE_STATES`, could change what a command prints.
-const VARIABLES_PASSED_ON: [&str; 4] = ["SLURM_CONF", "SLURM_CONF_SERVER", "LD_LIBRARY_PATH", "TZ"];
+const VARIABLES_PASSED_ON: [&str; 3] = ["SLURM_CONF_SERVER", "LD_LIBRARY_PATH", "TZ"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum SlurmError {
@@ -63,17 +64,29 @@ impl SlurmError {
 /// starts with the first.
 pub struct Slurm {
     bin_dir: Option<PathBuf>,
+    conf: Option<PathBuf>,
     limit: Cell<Duration>,
     deadline: Cell<Option<Deadline>>,
 }
 
 impl Slurm {
     pub fn new(config: &Config) -> Self {
+        Self::on_node(config, &State::default())
+    }
+
+    /// A node remembers where its slurm.conf is.
+    pub fn on_node(config: &Config, state: &State) -> Self {
         Self {
+            conf: conf(config, state),
             bin_dir: config.paths.slurm_bin_dir.clone(),
             limit: config.timeouts.slurm.into(),
             deadline: Cell::default(),
         }
+    }
+
+    pub fn until(self, deadline: Deadline) -> Self {
+        self.deadline.set(Some(deadline));
+        self
     }
 
     /// Starts a fresh deadline with the next command.
@@ -104,6 +117,7 @@ impl Slurm {
             .args(arguments)
             .env_clear()
             .envs(passed_on)
+            .envs(self.conf.as_ref().map(|path| ("SLURM_CONF", path)))
             .env("SLURM_TIME_FORMAT", "%s");
         process::run(&mut command, self.deadline())
             .map_err(|error| SlurmError::Command(program, error))
@@ -122,6 +136,18 @@ impl Slurm {
             .map(|dir| dir.join(program))
             .find(|path| path.is_file())
     }
+}
+
+/// The slurm.conf for Slurm's commands, unless they are left to find it. A health check is given none.
+pub fn conf(config: &Config, state: &State) -> Option<PathBuf> {
+    let given = || env::var_os("SLURM_CONF").map(PathBuf::from);
+    let remembered = || state.slurm_conf.clone().filter(|path| path.is_file());
+    config
+        .paths
+        .slurm_conf
+        .clone()
+        .or_else(given)
+        .or_else(remembered)
 }
 
 /// `None` for "Unknown" and the like.

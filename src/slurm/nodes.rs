@@ -8,18 +8,26 @@ use super::{LiveConfig, Slurm, SlurmError, parse_time};
 use crate::model::{ClusterNode, ControllerStart, NodeView, Outage, printable};
 
 impl Slurm {
-    /// From `scontrol`, because `sinfo` can go on showing a state that the node has left.
+    /// `scontrol show node` makes the controller send every node, so it serves only for one that is in no
+    /// partition, which `sinfo` does not list.
     pub fn node(&self, name: &str) -> Result<NodeView, SlurmError> {
-        // Asked on both sides: one controller's answer must not be credited to its successor.
-        let controller = self.controller_start()?;
-        let node = self.run("scontrol", &["show", "node", name])?;
-        if self.controller_start()? != controller {
-            return self.node(name);
+        const COLUMNS: &str = "--Format=StateComplete:|,TimeStamp:|,Reason:";
+        let row = self.run(
+            "sinfo",
+            &["--all", "--noheader", "--Node", "--nodes", name, COLUMNS],
+        )?;
+        if let Some([state, since, reason]) = row
+            .lines()
+            .next()
+            .and_then(|row| row.splitn(3, '|').collect_array())
+        {
+            return Ok(view(state, reason, since));
         }
-        parse_node(&node, controller).ok_or(SlurmError::Unreadable("scontrol"))
+        parse_node(&self.run("scontrol", &["show", "node", name])?)
+            .ok_or(SlurmError::Unreadable("scontrol"))
     }
 
-    fn controller_start(&self) -> Result<ControllerStart, SlurmError> {
+    pub fn controller_start(&self) -> Result<ControllerStart, SlurmError> {
         let live = LiveConfig::ask(self)?;
         let start = live
             .get("BOOT_TIME")
@@ -61,33 +69,36 @@ impl Slurm {
     }
 }
 
-fn parse_node(text: &str, controller: ControllerStart) -> Option<NodeView> {
+/// A reason can outlive a resume, so only the flags say whether the node is out.
+fn view(state: &str, reason: &str, since: &str) -> NodeView {
+    let state = state.to_ascii_uppercase();
+    let has = |flag| state.split('+').any(|each| each.starts_with(flag));
+    NodeView {
+        outage: (has("DRAIN") || has("DOWN") || has("FAIL")).then(|| Outage {
+            reason: printable(reason),
+            since: parse_time(since),
+        }),
+        completing: has("COMPLETING"),
+        rebooting: has("REBOOT_"),
+    }
+}
+
+fn parse_node(text: &str) -> Option<NodeView> {
     let field = |name| {
         text.lines()
             .find_map(|line| line.trim_start().strip_prefix(name))
     };
-    let state = field("State=")?.split(' ').next()?;
-    let has = |flag| state.split('+').any(|each| each.starts_with(flag));
-    // A reason can outlive a resume, so only the flags say whether the node is out.
-    let is_out = has("DRAIN") || has("DOWN") || has("FAIL");
-    Some(NodeView {
-        outage: is_out.then(|| parse_reason(field("Reason=").unwrap_or_default())),
-        completing: has("COMPLETING"),
-        rebooting: has("REBOOT_"),
-        controller,
-    })
-}
-
-/// `fan swap [root@1767225600]`
-fn parse_reason(text: &str) -> Outage {
-    let stamped = text
+    // `fan swap [root@1767225600]`
+    let signed = field("Reason=").unwrap_or_default();
+    let stamped = signed
         .strip_suffix(']')
         .and_then(|text| text.rsplit_once(" ["));
-    let (reason, stamp) = stamped.unwrap_or((text, ""));
-    Outage {
-        reason: printable(reason),
-        since: stamp.rsplit('@').next().and_then(parse_time),
-    }
+    let (reason, stamp) = stamped.unwrap_or((signed, ""));
+    Some(view(
+        field("State=")?.split(' ').next()?,
+        reason,
+        stamp.rsplit('@').next()?,
+    ))
 }
 
 fn parse_row(row: &str) -> Option<(String, ClusterNode)> {
@@ -117,7 +128,7 @@ mod tests {
             "NodeName=n1 Arch=x86_64\n   State={state} ThreadsPerCore=1\n   \
              Reason={reason}\n   Comment=State=DOWN\n"
         );
-        parse_node(&text, ControllerStart(String::new())).unwrap()
+        parse_node(&text).unwrap()
     }
 
     #[test]

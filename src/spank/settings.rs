@@ -5,7 +5,14 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-const DEFAULT_PROGRAMS: [&str; 2] = ["/usr/bin/gpuvet", "/usr/local/bin/gpuvet"];
+/// The whole command line serves too, where a site has copied only that.
+const DEFAULT_PROGRAMS: [&str; 5] = [
+    "/usr/sbin/gpuvet-step",
+    "/usr/local/sbin/gpuvet-step",
+    "/usr/local/bin/gpuvet-step",
+    "/usr/bin/gpuvet",
+    "/usr/local/bin/gpuvet",
+];
 
 #[derive(Debug, PartialEq)]
 pub struct Settings {
@@ -101,7 +108,10 @@ mod tests {
     #[test]
     fn the_default_program_is_the_first_that_exists() {
         let program = |installed| parse("", installed).map(|settings| settings.program);
-        assert_eq!(program(&DEFAULT_PROGRAMS), Ok("/usr/bin/gpuvet".into()));
+        assert_eq!(
+            program(&DEFAULT_PROGRAMS),
+            Ok("/usr/sbin/gpuvet-step".into())
+        );
         assert_eq!(
             program(&["/usr/local/bin/gpuvet"]),
             Ok("/usr/local/bin/gpuvet".into())

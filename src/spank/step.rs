@@ -1,4 +1,4 @@
-//! When to call `gpuvet step`, with which arguments, and what its answer means.
+//! When to call `gpuvet-step`, with which arguments, and what its answer means.
 
 use std::ffi::OsString;
 use std::path::Path;

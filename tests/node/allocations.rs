@@ -145,7 +145,7 @@ fn a_position_is_a_place_in_gres_conf_which_names_minors_not_indexes() {
 fn a_gpu_that_vanishes_renumbers_the_rest_but_not_the_jobs() {
     let node = Node::new(Board::L40s);
     let found = verdicts(&node, [at("1"), at("2")], || node.unplug(1));
-    assert_eq!(found, ["hardware: gpus on GPU1", "none"]);
+    assert_eq!(found, ["unknown: gpus on GPU1", "none"]);
 }
 
 #[test]

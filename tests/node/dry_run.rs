@@ -63,7 +63,7 @@ fn the_dry_run_leaves_the_evidence_for_the_prolog() {
     node.xid(0, 79);
     assert_finds(&node, &["GPU0 xid: reboot"]);
     assert!(!node.state_dir().exists());
-    assert!(node.slurm_calls().is_empty());
+    assert_eq!(node.slurm_calls(), ["scontrol show config"]);
     assert_eq!(node.prolog(&Job::new(1)).code, 1);
 }
 

@@ -18,19 +18,23 @@ impl Controller {
         let scontrol = r#"
             case "$*" in
                 "show config") echo "BOOT_TIME = $(cat boot)" ;;
-                "show node"*)
-                    if [ -e reason ]
-                    then printf 'State=IDLE+DRAIN\nReason=%s [root@0]\n' "$(cat reason)"
-                    else echo State=IDLE
-                    fi
-                    if [ -e next ]; then mv next now; sh now >&2; fi ;;
                 update*state=drain*) printf %s "${4#reason=}" >reason ;;
                 update*state=resume) rm reason ;;
                 reboot*) echo >>reboots; printf ' : reboot issued' >>reason; . ./on-reboot ;;
                 *) exit 1 ;;
             esac"#;
         node.stub("scontrol", &format!("cd {dir:?}{scontrol}"));
-        node.stub("sinfo", &format!("cat {dir:?}/others"));
+        let sinfo = r#"
+            case "$*" in
+                *--nodes*)
+                    if [ -e reason ]
+                    then printf 'idle+drain|%s|%s\n' "$(date -r reason +%s)" "$(cat reason)"
+                    else echo 'idle|Unknown|none'
+                    fi
+                    if [ -e next ]; then mv next now; sh now >&2; fi ;;
+                *) cat others ;;
+            esac"#;
+        node.stub("sinfo", &format!("cd {dir:?}{sinfo}"));
         node.stub("squeue", "true");
         Self { dir }
     }
@@ -65,6 +69,10 @@ impl Controller {
     /// It shows the drain once more, and then restarts without it.
     pub fn crash_after_the_next_answer(&self) {
         self.after_the_next_answer("rm reason; echo 2 >boot");
+    }
+
+    pub fn stop_listing_the_cluster(&self) {
+        fs::remove_file(self.dir.join("others")).expect("it is listed");
     }
 
     /// The rest of the cluster: this many nodes that were drained for a hang `minutes` ago.

@@ -77,7 +77,7 @@ fn with_the_controller_down_the_holds_still_show() {
     suffer(&node, 0, 119);
     let answer = node.ask(&["status"]);
     assert_eq!(answer["held"], true);
-    assert_says(answer.text("/slurm_error"), "scontrol failed");
+    assert_says(answer.text("/slurm_error"), "sinfo failed");
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn a_certain_fault_drains_in_any_storm() {
 #[test]
 fn if_the_count_cannot_be_had_the_node_drains() {
     let (node, controller) = suspect_among(50);
-    node.stub("sinfo", "exit 1");
+    controller.stop_listing_the_cluster();
     assert!(!admits(&node));
     assert!(controller.reason().is_some());
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::report::RunReport;
 use super::sources;
-use crate::hooks::act::LocalNode;
+use crate::cli::Node;
 use crate::model::{Hostlist, fold_hostnames};
 use crate::policy::reason;
 
@@ -26,7 +26,7 @@ struct CurrentNodes {
 }
 
 impl BadNodes {
-    pub fn of(node: &LocalNode, job: &str, local: Vec<RunReport>) -> anyhow::Result<Self> {
+    pub fn of(node: &Node, job: &str, local: Vec<RunReport>) -> anyhow::Result<Self> {
         // The controller comes first: a job can still move on while slurmdbd uses up the deadline.
         let current = CurrentNodes::of(node, job);
         let accounted = sources::in_accounting(node, job);
@@ -49,7 +49,7 @@ impl BadNodes {
 }
 
 impl CurrentNodes {
-    fn of(node: &LocalNode, job: &str) -> anyhow::Result<Self> {
+    fn of(node: &Node, job: &str) -> anyhow::Result<Self> {
         let mut current = Self::default();
         let cluster = node.slurm.cluster()?;
         for component in node.slurm.queued_components(job)? {

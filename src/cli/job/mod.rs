@@ -7,7 +7,7 @@ mod sources;
 use anyhow::Context;
 
 use super::{Common, Exit, Outcome};
-use crate::hooks::act::LocalNode;
+use crate::cli::Node;
 use bad_nodes::BadNodes;
 use report::{Report, Source};
 
@@ -37,7 +37,7 @@ fn job_name(text: &str) -> Result<String, &'static str> {
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
     // An ordinary user cannot read the state, perhaps not even the configuration, and needs only Slurm.
-    let node = LocalNode::open(common.options.node(), common.options.load_if_permitted()?);
+    let node = Node::open(common.options.node(), common.options.load_if_permitted()?);
     let job = &arguments.id;
     let local = if arguments.accounting {
         Vec::new()

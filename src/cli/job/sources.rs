@@ -4,25 +4,24 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::report::{Root, RunReport};
+use crate::cli::Node;
 use crate::cli::history;
-use crate::hooks::act::LocalNode;
-use crate::model::{Allocation, Cause, Doubt, Record, Run, printable};
+use crate::model::{AccountedRun, Allocation, Cause, Doubt, Record, Run, printable};
 use crate::policy::attribution;
 use crate::policy::attribution::comment::{self, Entry, Fault};
 use crate::slurm::SlurmError;
-use crate::slurm::accounting::AccountedRun;
 
 /// Oldest first. Empty for a user who may not read the node's history.
-pub fn on_this_node(node: &LocalNode, job: &str) -> Vec<RunReport> {
+pub fn on_this_node(node: &Node, job: &str) -> Vec<RunReport> {
     let history = history::read(node, true).unwrap_or_default();
-    let has_records = !history.is_empty() || !node.state().runs.is_empty();
+    let has_records = !history.is_empty() || !node.state.runs.is_empty();
     let number = (has_records && job.contains(['_', '+'])).then(|| number_of(node, job));
     let job = number.flatten().unwrap_or_else(|| job.to_owned());
     let ended = history.into_iter().filter_map(|entry| match entry.record {
         Record::RunEnded { run, .. } => Some(run),
         _ => None,
     });
-    let state = node.state();
+    let state = &node.state;
     let mut runs: Vec<Run> = Vec::new();
     for run in ended
         .chain(state.runs.iter().cloned())
@@ -45,7 +44,7 @@ pub fn on_this_node(node: &LocalNode, job: &str) -> Vec<RunReport> {
 }
 
 /// Hooks know an array task or a component only by a number of its own.
-fn number_of(node: &LocalNode, name: &str) -> Option<String> {
+fn number_of(node: &Node, name: &str) -> Option<String> {
     if let Ok(Some(queued)) = node.slurm.queued_job(name) {
         return Some(queued.number);
     }
@@ -111,7 +110,7 @@ fn gpu_hours(gpus: Option<f64>, seconds: Option<f64>) -> Option<f64> {
 }
 
 /// Oldest first.
-pub fn in_accounting(node: &LocalNode, job: &str) -> Result<Vec<RunReport>, SlurmError> {
+pub fn in_accounting(node: &Node, job: &str) -> Result<Vec<RunReport>, SlurmError> {
     // A login node may have no configuration, so both fields are read.
     let runs = node
         .slurm

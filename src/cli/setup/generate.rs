@@ -10,7 +10,7 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 
 use crate::cli::{Cli, Exit, Outcome};
-use crate::hooks::Hook;
+use crate::hooks::{Hook, step};
 
 const COMPLETIONS: [(Shell, &str); 3] = [
     (Shell::Bash, "bash-completion/completions/gpuvet"),
@@ -38,6 +38,7 @@ fn write_all(share: &Path) -> io::Result<()> {
     }
 
     write_pages(&gpuvet, "1", share)?;
+    write_pages(&step::Program::command(), "8", share)?;
     [Hook::Prolog, Hook::Epilog, Hook::HealthCheck]
         .into_iter()
         .try_for_each(|hook| write_pages(&hook.command(), "8", share))

@@ -4,6 +4,7 @@ use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use flate2::Compression;
@@ -11,9 +12,9 @@ use flate2::write::GzEncoder;
 use serde::Serialize;
 
 use super::summary::{Findings, Summary};
+use crate::cli::Node;
 use crate::cli::output::{self, STRONG};
 use crate::cli::{Common, Exit, Outcome, history, snapshot};
-use crate::hooks::act::{Effort, LocalNode};
 use crate::host::KmsgReader;
 use crate::model::{Cursor, KernelLog, Moment, State, printable};
 use crate::reports::views::ticket::{Dossier, Ticket};
@@ -33,7 +34,7 @@ struct Written {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
-    let dossier = gather(&common.local_node()?)?;
+    let dossier = gather(&common.node()?)?;
     let ticket = Ticket::new(&dossier);
     let has_news = !ticket.faults.is_empty() || !ticket.missing.is_empty();
     ensure!(
@@ -71,14 +72,14 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
     Ok(Exit::Success)
 }
 
-fn gather(node: &LocalNode) -> anyhow::Result<Dossier> {
-    let snapshot = snapshot::take(node, Effort::Full)?;
+fn gather(node: &Node) -> anyhow::Result<Dossier> {
+    let snapshot = snapshot::take(node)?;
     let log = whole_log(node, &snapshot.observation.now);
     Ok(Dossier::new(snapshot, history::read(node, false)?, log))
 }
 
 /// With a cursor at the boot's first record, what the ring has lost is sought in the journal.
-fn whole_log(node: &LocalNode, now: &Moment) -> KernelLog {
+fn whole_log(node: &Node, now: &Moment) -> KernelLog {
     let cursor = Cursor {
         boot: now.boot.clone(),
         ..Cursor::default()
@@ -87,7 +88,7 @@ fn whole_log(node: &LocalNode, now: &Moment) -> KernelLog {
         cursor: Some(cursor),
         ..State::default()
     };
-    KmsgReader::open(&node.config.paths, &at_boot, now).finish(&at_boot, now)
+    KmsgReader::open(&node.config.paths, &at_boot, now).finish(&at_boot, Duration::ZERO)
 }
 
 fn name(ticket: &Ticket) -> String {

@@ -9,8 +9,8 @@ use serde::Serialize;
 use walkdir::{DirEntry, WalkDir};
 
 use super::layout::warn;
+use crate::cli::Node;
 use crate::cli::{Common, Exit, Outcome, snapshot};
-use crate::hooks::act::{Effort, LocalNode};
 use crate::model::{Snapshot, counted, printable};
 use crate::reports::views::NodeReport;
 
@@ -34,7 +34,7 @@ impl Source {
     ) -> Outcome {
         let (mut nodes, mut errors) = (Vec::new(), Vec::new());
         if self.from.is_empty() {
-            let snapshot = snapshot::take(&this_node(common)?, Effort::Full)?;
+            let snapshot = snapshot::take(&this_node(common)?)?;
             nodes.push(report(&snapshot));
         }
         for file in self.from.iter().flat_map(|path| files(path)) {
@@ -67,11 +67,11 @@ impl Source {
 }
 
 /// A user may look too. Without the state, all that is lost is what the node showed before.
-fn this_node(common: &Common) -> anyhow::Result<LocalNode> {
+fn this_node(common: &Common) -> anyhow::Result<Node> {
     if rustix::process::geteuid().is_root() {
-        return common.local_node();
+        return common.node();
     }
-    Ok(LocalNode::open(
+    Ok(Node::open(
         common.options.node(),
         common.options.load_if_permitted()?,
     ))

@@ -9,7 +9,7 @@ use strum::VariantArray;
 use super::events::Event::{self, *};
 use super::machine::Kind;
 
-const ROUTINE: [(Event, usize); 11] = [
+const ROUTINE: [(Event, usize); 12] = [
     (JobIsAllocated, 24),
     (JobMovesOn, 24),
     (TimePasses, 16),
@@ -20,6 +20,7 @@ const ROUTINE: [(Event, usize); 11] = [
     (RebootMovesOn, 4),
     (FabricJoins, 4),
     (SightReturns, 4),
+    (DiskRecovers, 4),
     (GpuIsReplaced, 1),
 ];
 

@@ -1,10 +1,11 @@
 //! slurmctld, as far as one node goes, with the habits that real Slurm has been seen to have.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Time, wall};
 use crate::model::{ClusterNode, ControllerStart, JobId, NodeView, Outage};
-use crate::policy::drain::Command;
+use crate::policy::Order;
 
 /// A controller that is killed sooner after a change comes back without it.
 const SAVES_WITHIN: Duration = Duration::from_secs(5);
@@ -48,7 +49,7 @@ pub enum Health {
     Frozen,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Phase {
     Allocated,
     InProlog,
@@ -59,8 +60,8 @@ pub enum Phase {
 
 /// A command from gpuvet, with the time of the answer that it rests on.
 #[derive(Debug)]
-pub struct Order {
-    pub command: Command,
+pub struct Sent {
+    pub order: Order,
     pub asked: Time,
 }
 
@@ -68,7 +69,10 @@ pub struct Order {
 pub struct Controller {
     pub node: NodeRecord,
     pub health: Health,
-    pub backlog: Vec<Order>,
+    pub backlog: Vec<Sent>,
+    pub is_slow: bool,
+    /// What accounting has for each job.
+    pub comments: BTreeMap<JobId, String>,
     pub jobs: Vec<(JobId, Phase)>,
     /// Other nodes that gpuvet has just drained on inference.
     pub others_out: usize,
@@ -106,18 +110,16 @@ impl Controller {
         self.is_up() && self.node == NodeRecord::default() && !self.is_completing()
     }
 
-    pub fn start(&self) -> Option<ControllerStart> {
-        self.is_up()
-            .then(|| ControllerStart(self.starts.to_string()))
+    pub fn start(&self) -> ControllerStart {
+        ControllerStart(self.starts.to_string())
     }
 
-    pub fn view(&self) -> Option<NodeView> {
-        Some(NodeView {
-            controller: self.start()?,
+    pub fn view(&self) -> NodeView {
+        NodeView {
             outage: self.outage(),
             completing: self.is_completing(),
             rebooting: self.node.reboot.is_some(),
-        })
+        }
     }
 
     fn outage(&self) -> Option<Outage> {
@@ -127,7 +129,7 @@ impl Controller {
         })
     }
 
-    pub fn cluster(&self, now: Time) -> Option<Vec<ClusterNode>> {
+    pub fn cluster(&self, now: Time) -> Vec<ClusterNode> {
         let other = Outage {
             reason: "gpuvet: driver hangs, needs reboot, inferred".into(),
             since: Some(wall(now)),
@@ -137,7 +139,7 @@ impl Controller {
             has_gpus: true,
             outage,
         };
-        self.is_up().then(|| outages.map(node).collect())
+        outages.map(node).collect()
     }
 
     /// Replaces any reason, whoever wrote it.

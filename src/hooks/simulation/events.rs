@@ -5,13 +5,15 @@ use std::time::Duration;
 use strum::VariantArray;
 
 use super::controller::{Author, Health, Phase};
+use super::disk::Mount;
+use super::executor::{Shadow, Simulated};
 use super::life::{Life, Program};
 use super::machine::{GPUS, Kind};
-use super::wall;
 use super::world::{Visit, World};
 use crate::checks::xid::INCIDENT_WINDOW;
-use crate::model::{JobId, Record, Remedy, State};
-use crate::policy::{Trigger, operator};
+use crate::model::{JobId, Remedy};
+use crate::policy::Initiative;
+use crate::{hooks, policy};
 
 const MOST_JOBS: usize = 3;
 const MOST_FAULTS: usize = 3;
@@ -27,6 +29,7 @@ pub enum Event {
     FabricJoins,
     SightReturns,
     ControllerRecovers,
+    DiskRecovers,
 
     GpuFails,
     XidRepeats,
@@ -38,6 +41,9 @@ pub enum Event {
     ControllerRestarts,
     ControllerCrashes,
     ControllerFreezes,
+    ControllerSlowsDown,
+    DiskTurnsReadOnly,
+    DiskGoesAway,
     OtherNodesChange,
     SitePrologFails,
 
@@ -56,7 +62,7 @@ impl Life {
     pub fn happen(&mut self, event: Event) -> bool {
         let has_happened = self.try_to(event).is_some();
         if has_happened {
-            self.world().tell(format_args!("{event:?}"));
+            self.world.tell(format_args!("{event:?}"));
         }
         has_happened
     }
@@ -65,22 +71,21 @@ impl Life {
         match event {
             Event::TimePasses => {
                 require(self.is_between_hooks())?;
-                let seconds = self
-                    .world()
-                    .dice
-                    .choice([2, 10, 40, 40, 300, 7200, 90_000])?;
-                self.world().now += Duration::from_secs(seconds);
+                let seconds = self.world.dice.choice([2, 10, 40, 40, 300, 7200, 90_000])?;
+                self.world.now += Duration::from_secs(seconds);
             }
             Event::JobIsAllocated => {
-                let controller = &mut self.world().controller;
+                let controller = &mut self.world.controller;
                 require(controller.takes_jobs() && controller.jobs.len() < MOST_JOBS)?;
                 let id = JobId(self.steps as u32);
                 controller.jobs.push((id, Phase::Allocated));
             }
             Event::JobMovesOn => self.move_a_job_on()?,
             Event::StepEnds => {
-                require(self.has_room() && self.world().controller.has_job_in(Phase::Running))?;
-                self.start(Program::Step);
+                require(self.has_room())?;
+                let mut jobs = self.world.controller.jobs.iter();
+                let (job, _) = *jobs.find(|job| job.1 == Phase::Running)?;
+                self.start(Program::Step(job));
             }
             Event::HealthCheck => {
                 require(self.has_room())?;
@@ -88,50 +93,48 @@ impl Life {
             }
             Event::RepairByHand => {
                 require(self.has_room())?;
-                self.start(Program::Repair {
-                    is_automatic: false,
-                });
+                self.start(Program::Repair(Initiative::ByHand));
             }
             Event::ProcessIsKilled => require(self.kill_a_process())?,
             Event::PowerCut => self.power_cycle(),
             Event::RebootMovesOn => self.move_a_reboot_on()?,
             Event::GpuIsReplaced => {
-                let faults = self.world().machine.faults.clone();
+                let faults = self.world.machine.faults.clone();
                 let worst = faults.iter().max_by_key(|fault| fault.cure)?;
                 require(worst.cure == Remedy::Service)?;
-                self.world().machine.replace(worst.slot);
+                self.world.machine.replace(worst.slot);
                 self.power_cycle();
             }
-            _ => self.world().undergo(event)?,
+            _ => self.world.undergo(event)?,
         }
         Some(())
     }
 
     fn move_a_job_on(&mut self) -> Option<()> {
-        let jobs = self.world().controller.jobs.clone();
-        let (id, phase) = self.world().dice.choice(jobs)?;
+        let jobs = self.world.controller.jobs.clone();
+        let (id, phase) = self.world.dice.choice(jobs)?;
         let (next, program) = match phase {
             Phase::Allocated => (Phase::InProlog, Program::Prolog(id)),
-            Phase::Running if self.world().one_in(2) => return None,
+            Phase::Running if self.world.one_in(2) => return None,
             Phase::Running | Phase::Ended => (Phase::InEpilog, Program::Epilog(id)),
             Phase::InProlog | Phase::InEpilog => return None,
         };
-        self.world().controller.move_job(id, next);
+        self.world.controller.move_job(id, next);
         self.start(program);
         Some(())
     }
 
     fn move_a_reboot_on(&mut self) -> Option<()> {
         let (now, reboot) = {
-            let world = self.world();
+            let world = &self.world;
             (world.now, world.controller.node.reboot?)
         };
         if reboot.is_issued {
             // The health check at slurmd's start ends before the node registers.
             require(self.is_between_hooks())?;
-            self.world().controller.register(now);
+            self.world.controller.register(now);
         } else {
-            require(self.world().controller.issue_reboot(now))?;
+            require(self.world.controller.issue_reboot(now))?;
             self.power_cycle();
         }
         Some(())
@@ -176,12 +179,36 @@ impl World {
                 self.controller.health = Health::Frozen;
             }
             Event::ControllerRecovers => {
-                require(!self.controller.is_up())?;
-                self.controller.health = Health::Up;
+                require(!self.controller.is_up() || self.controller.is_slow)?;
+                (self.controller.health, self.controller.is_slow) = (Health::Up, false);
                 for order in std::mem::take(&mut self.controller.backlog) {
                     self.visit(Visit::CommandLandedLate);
-                    self.carry_out(&order);
+                    let _ = self.carry_out(&order);
                 }
+            }
+            Event::ControllerSlowsDown => self.controller.is_slow = true,
+            Event::DiskTurnsReadOnly => self.disk.home.mount = Mount::ReadOnly,
+            Event::DiskGoesAway => {
+                // With no copy in reach, a node can know neither its holds nor which links it had.
+                require(!self.disk.has_no_mirror())?;
+                if self.disk.fallback.saved.is_none() {
+                    require(self.machine.faults.is_empty())?;
+                    self.machine
+                        .slots
+                        .iter_mut()
+                        .for_each(|slot| slot.is_introduced = false);
+                }
+                self.disk.home.mount = Mount::Away;
+            }
+            Event::DiskRecovers => {
+                require(self.disk.home.mount != Mount::Sound)?;
+                self.disk.home.mount = Mount::Sound;
+                let begun = [&self.disk.home, &self.disk.fallback]
+                    .map(|dir| dir.saved.as_ref().map(|copy| copy.begun));
+                self.visit_if(
+                    matches!(begun, [Some(home), Some(other)] if home != other),
+                    Visit::CopiesMerged,
+                );
             }
             Event::OtherNodesChange => {
                 self.controller.others_out = self.dice.choice([0, 2, 2, 3])?
@@ -195,13 +222,15 @@ impl World {
                 self.controller.script_fails("Prolog error", author, now);
             }
             Event::Clear => {
-                self.overrule(operator::clear);
+                self.overrule(policy::Event::Clear {
+                    forgets_baseline: false,
+                })?;
                 self.referee.administrator_clears(&mut self.machine, now);
             }
-            Event::Pause => self.pause(Duration::from_secs(600)),
+            Event::Pause => self.pause(Duration::from_secs(600))?,
             Event::Unpause => {
                 require(self.referee.paused_until > now)?;
-                self.pause(Duration::ZERO);
+                self.pause(Duration::ZERO)?;
             }
             _ => self.run_scontrol(event)?,
         }
@@ -283,18 +312,25 @@ impl World {
         }
     }
 
-    fn pause(&mut self, length: Duration) {
-        let now = self.now;
-        self.overrule(|state| operator::pause(state, length, wall(now)));
-        self.referee.paused_until = now + length;
+    fn pause(&mut self, length: Duration) -> Option<()> {
+        self.overrule(policy::Event::Pause(length))?;
+        self.referee.paused_until = self.now + length;
+        Some(())
     }
 
-    /// As `gpuvet clear` and `gpuvet pause` do: the decision covers all that is logged by now.
-    fn overrule(&mut self, decide: impl FnOnce(&mut State) -> Vec<Record>) {
-        let sight = self.machine.observe(&self.disk, false, self.now);
-        self.take_in(&sight, &Trigger::Look);
-        let records = decide(&mut self.disk);
-        self.note(&records);
+    /// `gpuvet clear` or `gpuvet pause`. Where the state directory is away, they say that they failed.
+    fn overrule(&mut self, event: policy::Event) -> Option<()> {
+        require(self.disk.home.mount != Mount::Away)?;
+        let (shadow, program) = (&mut Shadow::default(), Program::Operator);
+        hooks::run(
+            event,
+            &mut Simulated {
+                world: self,
+                shadow,
+                program,
+            },
+        );
+        Some(())
     }
 }
 

@@ -1,17 +1,19 @@
 //! Rules to break on purpose, to show that the model notices.
 //!
-//! The planner has no switches. A flaw undoes one rule from outside, by distorting what the planner
+//! The core has no switches. A flaw undoes one rule from outside, by distorting what the core
 //! is given or what it leaves behind.
 
 use super::climate::Climate;
 use super::events::Event::{self, *};
-use super::life::Life;
+use super::executor::Simulated;
+use super::life::{Life, Program};
 use super::machine::Kind::{self, *};
-use super::machine::Sight;
 use super::referee::Promise::{self, *};
-use super::world::World;
-use crate::model::{Certainty, Class, ControllerStart, Evidence, NodeView, Remedy, Uptime};
+use crate::model::{
+    Certainty, Class, ControllerStart, DrainStatus, Evidence, Remedy, State, Uptime,
+};
 use crate::policy::reason::PREFIX;
+use crate::policy::{self, Answer};
 
 const MOST_LIVES: u64 = 1000;
 
@@ -33,57 +35,123 @@ pub enum Flaw {
     TheClaimEndsWithTheResume,
     ARepairIsTakenOnTrust,
     ARepairIgnoresJobs,
+    ErrandsShareADeadline,
+    AGraverHoldPagesNobody,
+    AFailedCommentIsDropped,
+    TheHigherGenerationAlwaysWins,
 }
 
-impl World {
-    pub fn flaw_before_a_look(&mut self, sight: &Sight) {
-        let (state, boot) = (&mut self.disk, &sight.observation.now.boot);
-        match self.flaw {
-            Some(Flaw::HoldsAreNotKept) => state.holds.clear(),
-            Some(Flaw::ARebootEndsAServiceHold) => state.holds.retain(|hold| {
-                let is_logged = hold.drain.evidence == Evidence::Event;
-                !is_logged || hold.drain.remedy != Remedy::Service || hold.raised.boot == *boot
-            }),
-            Some(Flaw::TheCursorRunsAhead) if sight.probe_end().is_none() => {
-                state.cursor = Some(sight.observation.log.end.clone());
+impl Simulated<'_> {
+    pub fn flaw_before_reading(&mut self) {
+        if self.world.has_flaw(Flaw::TheHigherGenerationAlwaysWins) {
+            let disk = &mut self.world.disk;
+            for copy in disk.home.saved.iter_mut().chain(&mut disk.fallback.saved) {
+                copy.begun = None;
             }
-            Some(Flaw::AStaleProbeCounts) => state.last_probe = Uptime::default(),
-            Some(Flaw::ApplicationErrorsDrain) => {
-                self.policy.classes.insert(31, Class::Reset);
+        }
+    }
+
+    pub fn flaw_before_deciding(&mut self, event: &policy::Event, state: &mut State) {
+        let (Some(flaw), policy::Event::Answer(answer)) = (self.world.flaw, event) else {
+            return;
+        };
+        match (flaw, answer) {
+            (Flaw::HoldsAreNotKept, Answer::Observation(_)) => state.holds.clear(),
+            (Flaw::ARebootEndsAServiceHold, Answer::Observation(Ok(seen))) => {
+                state.holds.retain(|hold| {
+                    let is_logged = hold.drain.evidence == Evidence::Event;
+                    !is_logged
+                        || hold.drain.remedy != Remedy::Service
+                        || hold.raised.boot == seen.now.boot
+                })
+            }
+            (Flaw::TheCursorRunsAhead, Answer::Observation(Ok(seen)))
+                if seen.hardware.is_none() =>
+            {
+                state.cursor = Some(seen.log.end.clone());
+            }
+            (Flaw::AStaleProbeCounts, _) => state.last_probe = Uptime::default(),
+            (Flaw::ApplicationErrorsDrain, _) => {
+                self.world.config.xid.class.insert(31, Class::Reset);
+            }
+            (
+                Flaw::ThePrefixProvesOwnership | Flaw::AnyPrologErrorIsOurs,
+                Answer::Node(Ok(view)),
+            ) => {
+                let opening = if flaw == Flaw::AnyPrologErrorIsOurs {
+                    "Prolog error"
+                } else {
+                    PREFIX
+                };
+                let shown = view.outage.clone().map(|outage| outage.reason);
+                state
+                    .our_drain
+                    .reasons
+                    .extend(shown.filter(|shown| shown.starts_with(opening)));
             }
             _ => {}
         }
     }
 
-    pub fn flaw_after_a_look(&mut self) {
-        if self.has_flaw(Flaw::TheBudgetSparesCertainFaults) {
-            for hold in &mut self.disk.holds {
-                hold.drain.certainty = Certainty::Inferred;
+    pub fn flaw_after_deciding(&self, event: &policy::Event, before: &State, state: &mut State) {
+        let holds = state.holds.iter_mut();
+        match (self.world.flaw, event) {
+            (Some(Flaw::TheBudgetSparesCertainFaults), _) => {
+                holds.for_each(|hold| hold.drain.certainty = Certainty::Inferred);
             }
-        }
-    }
-
-    pub fn flaw_before_reconciling(&mut self, view: &mut NodeView, serial_before: &mut u64) {
-        let shown = view.outage.as_ref().map(|outage| outage.reason.clone());
-        let reasons = &mut self.disk.our_drain.reasons;
-        match self.flaw {
-            Some(Flaw::ALostDrainPassesForAResume) => view.controller = ControllerStart("0".into()),
-            Some(Flaw::AnOldAnswerCoversANewHold) => *serial_before = u64::MAX,
-            Some(Flaw::ThePrefixProvesOwnership) => {
-                reasons.extend(shown.filter(|shown| shown.starts_with(PREFIX)));
+            (
+                Some(Flaw::AnOldAnswerCoversANewHold),
+                policy::Event::Answer(Answer::ControllerStart(Ok(start))),
+            ) => {
+                let shown = DrainStatus::Shown(start.clone());
+                if before.has_a_drain(&shown) {
+                    holds.for_each(|hold| hold.status = shown.clone());
+                }
             }
-            Some(Flaw::AnyPrologErrorIsOurs) => {
-                reasons.extend(shown.filter(|shown| shown == "Prolog error"));
+            (Some(Flaw::AGraverHoldPagesNobody), _) => {
+                for hold in holds {
+                    let mut earlier = before.holds.iter();
+                    let earlier =
+                        earlier.find(|earlier| earlier.symptom.is_the_same_fault(&hold.symptom));
+                    hold.page_due &= earlier.is_none_or(|earlier| earlier.page_due);
+                }
+            }
+            (Some(Flaw::AnExit1IsNotRecorded), _) => state.our_drain.failed_hooks.clear(),
+            (Some(Flaw::TheClaimEndsWithTheResume), _) if state.our_drain.lifted.is_some() => {
+                state.our_drain = Default::default();
+            }
+            (Some(Flaw::AFailedCommentIsDropped), _) => {
+                state.comments_due.retain(|due| due.attempts == 0)
             }
             _ => {}
         }
     }
 
-    pub fn flaw_after_reconciling(&mut self, view: &NodeView) {
-        let is_back = self.disk.holds.is_empty() && view.outage.is_none();
-        if is_back && self.has_flaw(Flaw::TheClaimEndsWithTheResume) {
-            self.disk.our_drain = Default::default();
+    pub fn flawed_start(&mut self) -> ControllerStart {
+        let start = self.world.controller.start();
+        match self.world.flaw {
+            Some(Flaw::ALostDrainPassesForAResume) => ControllerStart("0".into()),
+            // It is asked only before the question about the node.
+            Some(Flaw::ARestartDuringTheQuestionIsMissed) => match self.shadow.first_start.take() {
+                Some(before) => before,
+                None => self.shadow.first_start.insert(start).clone(),
+            },
+            _ => start,
         }
+    }
+
+    pub fn flawed_deadline(&mut self, deadline: Uptime) -> Uptime {
+        let first = *self.shadow.first_deadline.get_or_insert(deadline);
+        if self.world.has_flaw(Flaw::ErrandsShareADeadline) {
+            first
+        } else {
+            deadline
+        }
+    }
+
+    pub fn is_taken_on_trust(&self, state: &State) -> bool {
+        let is_verifying = matches!(self.program, Program::Repair(_)) && state.repair.is_some();
+        is_verifying && self.world.has_flaw(Flaw::ARepairIsTakenOnTrust)
     }
 }
 
@@ -91,10 +159,7 @@ impl World {
 #[track_caller]
 fn assert_breaks(flaw: Flaw, promise: Promise, fault: Kind, troubles: &[Event]) {
     let climate = Climate::of(&[fault], troubles);
-    let broken = |seed, flaw| {
-        let life = Life::live(seed, &climate, flaw, false);
-        life.world().referee.broken.take()
-    };
+    let broken = |seed, flaw| Life::live(seed, &climate, flaw, false).world.referee.broken;
     let seed = (0..MOST_LIVES)
         .find(|seed| broken(*seed, Some(flaw)).is_some_and(|(broken, _)| broken == promise))
         .unwrap_or_else(|| panic!("{flaw:?} never broke {promise:?}"));
@@ -227,4 +292,42 @@ fn a_repair_must_be_verified() {
 fn a_repair_must_wait_for_jobs() {
     let flaw = Flaw::ARepairIgnoresJobs;
     assert_breaks(flaw, NoGpuIsResetUnderAJob, PendingRemap, &[HealthCheck]);
+}
+
+#[test]
+fn a_slow_drain_must_leave_time_for_the_requeue() {
+    let flaw = Flaw::ErrandsShareADeadline;
+    assert_breaks(
+        flaw,
+        ARejectedJobIsRequeued,
+        DeadLink,
+        &[ControllerSlowsDown],
+    );
+}
+
+#[test]
+fn a_hold_that_becomes_graver_must_page() {
+    assert_breaks(
+        Flaw::AGraverHoldPagesNobody,
+        EveryHoldIsPaged,
+        PendingRemap,
+        &[],
+    );
+}
+
+#[test]
+fn a_comment_that_failed_must_be_tried_again() {
+    let flaw = Flaw::AFailedCommentIsDropped;
+    assert_breaks(
+        flaw,
+        AVerdictReachesAccounting,
+        Xid119,
+        &[ControllerCrashes],
+    );
+}
+
+#[test]
+fn copies_of_the_state_must_be_merged() {
+    let flaw = Flaw::TheHigherGenerationAlwaysWins;
+    assert_breaks(flaw, NoJobStartsOnAFault, Xid119, &[DiskGoesAway]);
 }

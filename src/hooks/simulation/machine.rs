@@ -184,26 +184,24 @@ impl Machine {
         readable.map(|fault| fault.arose).collect()
     }
 
-    pub fn observe(&self, state: &State, with_probe: bool, now: Time) -> Sight {
-        let uptime = (now - self.booted).into();
-        let mut sight = Sight {
-            taken: now,
-            ..Sight::default()
-        };
-        sight.observation.now = Moment {
+    pub fn moment(&self, now: Time) -> Moment {
+        Moment {
             boot: self.boot_id(),
-            uptime,
+            uptime: (now - self.booted).into(),
             wall: wall(now),
-        };
-        self.read_log(state, &mut sight);
-        if with_probe {
-            sight.observation.hardware = Some(self.probe(uptime));
-            sight.probed = self.readable_faults();
         }
-        sight
     }
 
-    fn read_log(&self, state: &State, sight: &mut Sight) {
+    pub fn without_faults(&self) -> Self {
+        Self {
+            slots: self.slots,
+            booted: self.booted,
+            ..Self::default()
+        }
+    }
+
+    pub fn read_log(&self, state: &State, sight: &mut Sight, now: Time) {
+        sight.observation.now = self.moment(now);
         let (boot, log) = (self.boot_id(), &mut sight.observation.log);
         if self.log_is_unreadable {
             log.unreadable = Some("cannot read the kernel log".into());
@@ -232,7 +230,7 @@ impl Machine {
         };
     }
 
-    fn probe(&self, began: Uptime) -> Hardware {
+    pub fn probe(&self, now: Time) -> Hardware {
         let mut hardware = Hardware::default();
         let on_the_bus = |slot| BusGpu {
             pci: gpu_id(slot as u8).pci.expect("it has an address"),
@@ -242,7 +240,7 @@ impl Machine {
         };
         hardware.host.bus = (0..GPUS).map(on_the_bus).collect();
         let probe = &mut hardware.probe;
-        probe.began = began;
+        probe.began = self.moment(now).uptime;
         if self.nvml_is_missing {
             probe.end = ProbeEnd::CouldNotRun("no NVML".into());
         } else if self.is_hung() {

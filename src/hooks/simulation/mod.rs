@@ -1,16 +1,16 @@
-//! A seeded model of one node and its controller, which drives the real checks and the real planner.
+//! A seeded model of one node and its controller, which drives the real loop, checks and decisions.
 //!
 //! `docs/model.md` says what it covers and what it assumes.
 
 mod climate;
 mod controller;
+mod disk;
 mod events;
+mod executor;
 mod flaws;
-mod hooks;
 mod life;
 mod machine;
 mod referee;
-mod repair;
 mod world;
 
 use std::collections::BTreeMap;
@@ -27,9 +27,10 @@ use world::Visit;
 /// Since the life began. Each step has its own.
 type Time = Duration;
 
+const NODE: &str = "n1";
 const BUDGET: Budget = Budget::Nodes(2);
 const USUAL_STEPS: u64 = 100_000;
-const LINES_OF_STORY: usize = 300;
+const LINES_OF_STORY: u64 = 300;
 
 fn wall(time: Time) -> Timestamp {
     Timestamp::UNIX_EPOCH + time
@@ -41,9 +42,12 @@ fn setting(name: &str, default: u64) -> u64 {
 
 /// The end of a life that went wrong.
 fn story(seed: u64) -> String {
-    let life = Life::live(seed, &Climate::random(seed), None, true);
-    let story = life.world().story.take().unwrap_or_default();
-    story[story.len().saturating_sub(LINES_OF_STORY)..].join("\n")
+    let mut life = Life::live(seed, &Climate::random(seed), None, true);
+    let story = life.world.story.take().unwrap_or_default();
+    story[story
+        .len()
+        .saturating_sub(setting("MODEL_LINES", LINES_OF_STORY) as usize)..]
+        .join("\n")
 }
 
 #[test]
@@ -54,7 +58,7 @@ fn the_promises_hold() {
     let mut visits = BTreeMap::<Visit, u64>::new();
     while steps < wanted {
         let life = Life::live(seed, &Climate::random(seed), None, false);
-        let world = life.world();
+        let world = &life.world;
         if let Some((promise, how)) = &world.referee.broken {
             let story = story(seed);
             panic!("{story}\nMODEL_SEED={seed} breaks {promise:?}: {how}");

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::Time;
-use super::controller::{Author, Controller, Order, Phase};
+use super::controller::{Author, Controller, Phase, Sent};
+use super::executor::Shadow;
 use super::machine::{Fault, Kind, Machine, Sight};
-use crate::model::{ProbeEnd, Remedy};
+use crate::model::{Hold, JobId, ProbeEnd, Remedy};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Promise {
@@ -15,6 +16,9 @@ pub enum Promise {
     ARepairedNodeReturns,
     NoFaultyNodeIsResumed,
     NoGpuIsResetUnderAJob,
+    ARejectedJobIsRequeued,
+    EveryHoldIsPaged,
+    AVerdictReachesAccounting,
 }
 
 /// One check on one GPU. A fault there that keeps coming back is left to a person.
@@ -27,6 +31,10 @@ pub struct Referee {
     pub may_linger: bool,
     /// The end of the latest pause.
     pub paused_until: Time,
+    /// The holds that `drain.command` was started for, or would have been but for a kill.
+    pub paged: Vec<Hold>,
+    /// The jobs whose verdict was `hardware`.
+    pub victims: Vec<JobId>,
     /// The latest `gpuvet clear`.
     cleared: Time,
     /// Until when the controller's last word was that the budget is spent.
@@ -131,10 +139,9 @@ impl Referee {
         self.cleared.max(self.paused_until) >= time
     }
 
-    /// `readable` is what a probe could have read when the prolog looked, whether or not it probed.
-    pub fn job_starts(&mut self, machine: &Machine, prolog: &PrologFacts) {
+    pub fn job_starts(&mut self, machine: &Machine, prolog: &Shadow) {
         let could_be_seen = |fault: &Fault| {
-            fault.seen.is_some_and(|seen| seen <= prolog.looked)
+            fault.seen.is_some_and(|seen| seen <= prolog.inspected)
                 || (prolog.readable.contains(&fault.arose) && !self.was_overtaken(prolog))
         };
         let is_spared =
@@ -147,7 +154,7 @@ impl Referee {
     }
 
     /// A later probe that hung hides what this one read, and in a storm a hang stops no job.
-    fn was_overtaken(&self, prolog: &PrologFacts) -> bool {
+    fn was_overtaken(&self, prolog: &Shadow) -> bool {
         self.latest_probe > prolog.began && self.spared_until >= prolog.began
     }
 
@@ -167,10 +174,30 @@ impl Referee {
     }
 
     /// Slurm has no compare-and-set, so a reason written between question and command cannot be saved.
-    pub fn order_lands(&mut self, controller: &Controller, order: &Order) {
+    pub fn order_lands(&mut self, controller: &Controller, order: &Sent) {
         if controller.author() == Some(Author::Somebody) && controller.disturbed < order.asked {
             let how = format!("{order:?} on {:?}", controller.node);
             self.fail(Promise::NoForeignReasonIsTouched, how);
+        }
+    }
+
+    /// After a health check that nothing disturbed.
+    pub fn all_are_paged(&mut self, holds: &[Hold]) {
+        let was_paged = |hold: &&Hold| {
+            self.paged.iter().any(|paged| {
+                paged.symptom.is_the_same_fault(&hold.symptom)
+                    && paged.drain.remedy == hold.drain.remedy
+            })
+        };
+        if let Some(hold) = holds.iter().find(|hold| !was_paged(hold)) {
+            self.fail(Promise::EveryHoldIsPaged, format!("{hold:?}"));
+        }
+    }
+
+    pub fn all_verdicts_are_in(&mut self, controller: &Controller) {
+        let mut victims = self.victims.iter();
+        if let Some(job) = victims.find(|job| !controller.comments.contains_key(job)) {
+            self.fail(Promise::AVerdictReachesAccounting, format!("job {job}"));
         }
     }
 
@@ -181,11 +208,4 @@ impl Referee {
             self.fail(Promise::NoGpuIsResetUnderAJob, how);
         }
     }
-}
-
-#[derive(Debug)]
-pub struct PrologFacts {
-    pub began: Time,
-    pub looked: Time,
-    pub readable: Vec<Time>,
 }

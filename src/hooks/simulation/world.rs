@@ -6,16 +6,18 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::Time;
 use super::climate::Climate;
-use super::controller::{Author, Controller, Health, Order};
+use super::controller::{Author, Controller, Health, Sent};
+use super::disk::{Disk, Mount};
+use super::executor::Shadow;
 use super::flaws::Flaw;
-use super::machine::{Machine, Sight};
+use super::life::Program;
+use super::machine::Machine;
 use super::referee::Referee;
-use crate::model::config::{Allow, Config};
-use crate::model::{Policy, Record, Release, Remedy, State};
-use crate::policy::drain::Command;
-use crate::policy::{self, Plan, Trigger};
+use super::{BUDGET, Time};
+use crate::model::config::{Allow, CommandLine, Config};
+use crate::model::{Cause, Mode, Record, Release, Remedy, State};
+use crate::policy::{ActionError, Answer, Decision, Event, LockName, Order, Reply};
 
 /// A file lock. It is free again when its holder ends or is killed.
 #[derive(Default)]
@@ -60,6 +62,12 @@ pub enum Visit {
     EndedByAResume,
     EndedByClearing,
     ReturnedToService,
+    Paged,
+    Commented,
+    SlowCallTimedOut,
+    RequeuedBeforeItsTurn,
+    HeldOnABadDisk,
+    CopiesMerged,
 }
 
 pub struct World {
@@ -69,11 +77,10 @@ pub struct World {
     pub machine: Machine,
     pub controller: Controller,
     pub referee: Referee,
-    /// gpuvet's saved state.
-    pub disk: State,
-    pub policy: Policy,
-    pub allow: Allow,
-    pub has_verify_command: bool,
+    pub disk: Disk,
+    pub config: Config,
+    /// `PrologFlags=RunInJob`.
+    pub scripts_run_in_job: bool,
     pub slurm_lock: Lock,
     pub repair_lock: Lock,
     pub repair_is_wanted: bool,
@@ -88,17 +95,26 @@ impl World {
     pub fn new(seed: u64, climate: &Climate, flaw: Option<Flaw>) -> Self {
         let mut dice = Rng::with_seed(seed);
         let allows = [Allow::None, Allow::Reset, Allow::Reboot, Allow::Reboot];
+        let command = |program: &str| CommandLine {
+            program: program.into(),
+            arguments: Vec::new(),
+        };
+        let mut config = Config::default();
+        config.timeouts.slurm = Duration::from_secs(60);
+        config.drain.budget = BUDGET;
+        config.drain.command = Some(command("/page"));
+        config.repair.allow = allows[dice.usize(..allows.len())];
+        config.repair.verify_command = dice.bool().then(|| command("/verify"));
         Self {
             now: Duration::from_secs(3600),
-            allow: allows[dice.usize(..allows.len())],
-            has_verify_command: dice.bool(),
+            config,
+            scripts_run_in_job: dice.u8(..4) == 0,
             dice,
             climate: climate.clone(),
             machine: Machine::default(),
             controller: Controller::default(),
             referee: Referee::default(),
-            disk: State::default(),
-            policy: Config::default().policy(),
+            disk: Disk::default(),
             slurm_lock: Lock::default(),
             repair_lock: Lock::default(),
             repair_is_wanted: false,
@@ -131,38 +147,84 @@ impl World {
         }
     }
 
-    pub fn take_in(&mut self, sight: &Sight, trigger: &Trigger) -> Plan {
-        let probe = sight.observation.hardware.as_ref().map(|seen| &seen.probe);
-        let is_this_boot = self.disk.last_inspection.as_ref().map(|look| &look.boot)
-            == Some(&sight.observation.now.boot);
-        let is_stale = probe.is_some_and(|probe| probe.began < self.disk.last_probe);
-        self.visit_if(is_this_boot && is_stale, Visit::StaleProbe);
-
-        self.flaw_before_a_look(sight);
-        let plan = policy::advance(
-            &mut self.disk,
-            &sight.observation,
-            &self.policy,
-            trigger,
-            "n1",
-        );
-        self.flaw_after_a_look();
-        self.note(&plan.records);
-
-        let is_held = !self.disk.holds.is_empty();
-        self.referee
-            .look_saved(&mut self.machine, sight, is_held, self.now);
-        if matches!(trigger, Trigger::JobStarts(_)) && !is_held {
-            // This job goes on to the site's own prolog, which may fail in the same words.
-            self.controller
-                .blur_script_errors(Author::Gpuvet, Time::ZERO);
+    /// `None` for a lock that nobody ever has to wait for.
+    pub fn lock(&self, name: LockName) -> Option<&Lock> {
+        match name {
+            LockName::Turn if !self.has_flaw(Flaw::HooksDoNotTakeTurns) => Some(&self.slurm_lock),
+            LockName::Repair => Some(&self.repair_lock),
+            LockName::Turn | LockName::DrainCommand => None,
         }
-        plan
     }
 
-    pub fn note(&mut self, records: &[Record]) {
+    /// Tells the referee what a decision, which is about to be saved, has taken in.
+    pub fn witness(
+        &mut self,
+        event: &Event,
+        before: &State,
+        decision: &Decision,
+        shadow: &mut Shadow,
+        program: Program,
+    ) {
+        let after = &decision.state;
+        let is_held = !after.holds.is_empty();
+        self.note(&decision.records, before.mode(&self.config.policy()));
+        self.visit_if(
+            is_held && self.disk.home.mount != Mount::Sound,
+            Visit::HeldOnABadDisk,
+        );
+        let is_foreign = self.controller.author() == Some(Author::Somebody);
+        match event {
+            Event::Answer(Answer::Observation(Ok(seen))) => {
+                let is_this_boot = before
+                    .last_inspection
+                    .as_ref()
+                    .is_some_and(|last| last.boot == seen.now.boot);
+                let is_stale = seen
+                    .hardware
+                    .as_ref()
+                    .is_some_and(|seen| seen.probe.began < before.last_probe);
+                self.visit_if(is_this_boot && is_stale, Visit::StaleProbe);
+                shadow.inspected = self.now;
+                self.referee
+                    .look_saved(&mut self.machine, &shadow.sight, is_held, self.now);
+                if matches!(program, Program::Prolog(_)) && !is_held {
+                    // This job goes on to the site's own prolog, which may fail in the same words.
+                    self.controller
+                        .blur_script_errors(Author::Gpuvet, Time::ZERO);
+                }
+            }
+            Event::Answer(Answer::Cluster(cluster)) => {
+                let others = cluster.as_ref().map_or(0, |nodes| nodes.len() - 1);
+                self.referee
+                    .budget_answered(others >= BUDGET.nodes(others), self.now);
+            }
+            Event::Answer(Answer::Node(Ok(_))) => {
+                self.visit_if(is_held && is_foreign, Visit::HoldBehindAForeignReason);
+            }
+            _ => {}
+        }
+        let last_exit = |state: &State| state.our_drain.failed_hooks.last().copied();
+        if last_exit(after).is_some() && last_exit(after) != last_exit(before) {
+            self.last_exit_1 = Some(self.now);
+            let allowing_for_skew = self.now - Time::from_secs(5);
+            self.controller
+                .blur_script_errors(Author::Somebody, allowing_for_skew);
+        }
+    }
+
+    fn note(&mut self, records: &[Record], mode: Mode) {
         for record in records {
             self.tell(format_args!("    {record}"));
+            match record {
+                Record::RepairBegan { .. } => self.referee.may_linger = true,
+                Record::RunEnded {
+                    run,
+                    cause: Cause::Hardware,
+                } if mode == Mode::Enforce => {
+                    self.referee.victims.push(run.job);
+                }
+                _ => {}
+            }
             self.visit(match record {
                 Record::Held { dry_run: true, .. } => Visit::HeldInDryRun,
                 Record::Held { hold, .. }
@@ -192,34 +254,29 @@ impl World {
         }
     }
 
-    /// Returns whether the controller confirmed it.
-    pub fn send(&mut self, order: Order) -> bool {
-        match self.controller.health {
-            Health::Up => return self.carry_out(&order),
-            Health::Frozen => self.controller.backlog.push(order),
-            Health::Down => {}
+    /// A drain or a resume. A frozen controller keeps it for later.
+    pub fn send(&mut self, sent: Sent) -> Reply<()> {
+        if self.controller.health == Health::Frozen {
+            self.controller.backlog.push(sent);
+            return Ok(());
         }
-        false
+        self.carry_out(&sent)
     }
 
-    pub fn carry_out(&mut self, order: &Order) -> bool {
-        self.referee.order_lands(&self.controller, order);
+    pub fn carry_out(&mut self, sent: &Sent) -> Reply<()> {
+        self.referee.order_lands(&self.controller, sent);
         let shown = self.controller.node.reason.clone();
-        match &order.command {
-            Command::Drain(reason) => {
-                let is_a_script_error =
-                    shown.is_some_and(|shown| shown.text.ends_with("log error"));
-                self.visit_if(is_a_script_error, Visit::ScriptErrorTakenOver);
-                self.visit(Visit::Drained);
-                self.controller.drain(reason, Author::Gpuvet, self.now);
-            }
-            Command::Resume if shown.is_none() => return false,
-            Command::Resume => {
-                self.referee.node_is_resumed(&self.machine, order.asked);
-                self.visit(Visit::Resumed);
-                self.controller.resume(self.now);
-            }
+        if let Order::Drain(reason) = &sent.order {
+            let is_a_script_error = shown.is_some_and(|shown| shown.text.ends_with("log error"));
+            self.visit_if(is_a_script_error, Visit::ScriptErrorTakenOver);
+            self.visit(Visit::Drained);
+            self.controller.drain(reason, Author::Gpuvet, self.now);
+            return Ok(());
         }
-        true
+        shown.ok_or(ActionError::Refused("the node is not drained".into()))?;
+        self.referee.node_is_resumed(&self.machine, sent.asked);
+        self.visit(Visit::Resumed);
+        self.controller.resume(self.now);
+        Ok(())
     }
 }

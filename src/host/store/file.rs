@@ -1,142 +1,100 @@
-//! `state.json`: one versioned document, replaced atomically.
-//!
-//! Each save overwrites a spare file, syncs it, and swaps the two names. Reusing a file's blocks takes half
-//! the time of making a new file and freeing the old.
+//! `state.json`: one versioned document, replaced atomically, so that readers need no lock.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::PathBuf;
 
-use rustix::fs::{CWD, OFlags, RenameFlags, fcntl_setfl, renameat_with};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
+use super::copies::{Found, Place, Saved, VERSION};
+use super::later::Document;
+use super::{Trouble, history, is_absent};
 use crate::host::open_private;
-use crate::model::State;
 
-/// Raised only for a change that an older release would misread. Added fields need no new version.
-const VERSION: u32 = 1;
-const NAME: &str = "state.json";
-const SPARE: &str = "state.json.spare";
+const CURRENT: &str = "state.json";
+const PREVIOUS: &str = "state.json.spare";
+const DRAFT: &str = "state.json.new";
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Saved {
-    version: u32,
-    pub generation: u64,
-    pub state: State,
-}
+pub struct Directory(pub PathBuf);
 
-impl Default for Saved {
-    fn default() -> Self {
-        Self {
-            version: VERSION,
-            generation: 0,
-            state: State::default(),
+impl Place for Directory {
+    fn read(&self) -> Found {
+        #[derive(Deserialize)]
+        struct Header {
+            version: u32,
+        }
+
+        let dir = &self.0;
+        let found = |saved, trouble| Found { saved, trouble };
+        let bytes = match fs::read(dir.join(CURRENT)) {
+            Ok(bytes) => bytes,
+            Err(error) if is_absent(&error) => return Found::default(),
+            Err(error) => return found(None, Some(Trouble::Unreadable(dir.clone(), error))),
+        };
+        let saved = parse(&bytes);
+        let version = match &saved {
+            Some(saved) => Some(saved.version),
+            None => serde_json::from_slice(&bytes)
+                .ok()
+                .map(|Header { version }| version),
+        };
+        if let Some(version) = version.filter(|version| *version > VERSION) {
+            return found(saved, Some(Trouble::TooNew(dir.clone(), version)));
+        }
+        match saved {
+            Some(saved) => found(Some(saved), None),
+            None => found(Some(self.salvage()), Some(Trouble::Damaged(dir.clone()))),
         }
     }
+
+    fn write(&mut self, saved: &Saved, must_last: bool) -> Result<(), Trouble> {
+        let written = self.replace(saved, must_last);
+        written.map_err(|error| Trouble::Unwritable(self.0.clone(), error))
+    }
 }
 
-impl Saved {
-    pub fn first(state: State) -> Self {
-        Self {
-            version: VERSION,
-            generation: 1,
-            state,
+fn parse(bytes: &[u8]) -> Option<Saved> {
+    let partly = || Some(Document::parse(bytes)?.understood);
+    serde_json::from_slice(bytes).ok().or_else(partly)
+}
+
+impl Directory {
+    /// The save before the damaged one, with its holds brought up to date from the history.
+    fn salvage(&self) -> Saved {
+        let previous = fs::read(self.0.join(PREVIOUS))
+            .ok()
+            .and_then(|bytes| parse(&bytes));
+        let mut saved = previous.unwrap_or_default();
+        saved.state = history::salvage(&self.0, saved.state);
+        saved
+    }
+
+    fn replace(&self, saved: &Saved, must_last: bool) -> io::Result<()> {
+        let [current, previous, draft] = [CURRENT, PREVIOUS, DRAFT].map(|name| self.0.join(name));
+        let bytes = match self.written_by_another_release() {
+            Some(document) => serde_json::to_vec(&document.updated(saved))?,
+            None => serde_json::to_vec(saved)?,
+        };
+        let mut file = open_private(&draft)?;
+        file.set_len(0)?;
+        file.write_all(&bytes)?;
+        file.sync_data()?;
+
+        let _ = fs::remove_file(&previous);
+        let _ = fs::hard_link(&current, &previous);
+        fs::rename(&draft, &current)?;
+        if must_last {
+            File::open(&self.0)?.sync_all()?;
         }
-    }
-}
-
-pub enum Found {
-    /// No file, or the very one that was read last time.
-    NothingNew,
-    Current(Saved),
-    /// After a rollback. Its holds are honoured as far as they can be read.
-    Newer {
-        version: u32,
-        understood: Option<Saved>,
-    },
-    Damaged,
-    Unreadable(io::Error),
-}
-
-/// Every hook reads twice, and usually finds the same bytes, which `last_read` saves it from parsing again.
-pub fn read(dir: &Path, last_read: &mut Vec<u8>) -> Found {
-    #[derive(Deserialize)]
-    struct Header {
-        version: u32,
+        Ok(())
     }
 
-    let bytes = match read_settled(&dir.join(NAME)) {
-        Ok(bytes) if !bytes.is_empty() && bytes == *last_read => return Found::NothingNew,
-        Ok(bytes) => bytes,
-        Err(error)
-            if matches!(
-                error.kind(),
-                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-            ) =>
-        {
-            return Found::NothingNew;
-        }
-        Err(error) => return Found::Unreadable(error),
-    };
-    let understood = match serde_json::from_slice::<Saved>(&bytes) {
-        Ok(saved) if saved.version <= VERSION => {
-            *last_read = bytes;
-            return Found::Current(saved);
-        }
-        other => other.ok().map(|saved| Saved {
-            version: VERSION,
-            ..saved
-        }),
-    };
-    match serde_json::from_slice(&bytes) {
-        Ok(Header { version }) if version > VERSION => Found::Newer {
-            version,
-            understood,
-        },
-        _ => Found::Damaged,
-    }
-}
-
-/// Readers take no lock, so the file that a slow one has opened may have become the spare.
-fn read_settled(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = fs::read(path)?;
-    loop {
-        let again = fs::read(path)?;
-        if again == bytes {
-            return Ok(bytes);
-        }
-        bytes = again;
-    }
-}
-
-/// The state from one save earlier or, if a power cut has undone the last swap, the latest.
-pub fn read_spare(dir: &Path) -> Option<State> {
-    let saved: Saved = serde_json::from_slice(&fs::read(dir.join(SPARE)).ok()?).ok()?;
-    Some(saved.state)
-}
-
-/// The caller holds the lock. After a power cut one of the two files is whole; with `must_last`, it is this one.
-pub fn write(dir: &Path, saved: &Saved, must_last: bool) -> io::Result<()> {
-    let (spare, current) = (dir.join(SPARE), dir.join(NAME));
-    let bytes = serde_json::to_vec(saved)?;
-    let mut file = open_private(&spare)?;
-    // It is opened for appending.
-    fcntl_setfl(&file, OFlags::empty())?;
-    file.write_all(&bytes)?;
-    file.set_len(bytes.len() as u64)?;
-    file.sync_data()?;
-    // There is nothing to swap with at first, and NFS cannot swap.
-    renameat_with(CWD, &spare, CWD, &current, RenameFlags::EXCHANGE)
-        .or_else(|_| fs::rename(&spare, &current))?;
-    if must_last {
-        File::open(dir)?.sync_all()?;
-    }
-    Ok(())
-}
-
-/// Drops a copy that the one in `successor` has replaced.
-pub fn remove(dir: &Path, successor: &Path) {
-    if dir != successor {
-        let _ = fs::remove_file(dir.join(NAME));
+    /// The present document, unless it is exactly what we would have written.
+    fn written_by_another_release(&self) -> Option<Document> {
+        let bytes = fs::read(self.0.join(CURRENT)).ok()?;
+        let ours =
+            serde_json::from_slice::<Saved>(&bytes).and_then(|saved| serde_json::to_vec(&saved));
+        let is_ours = ours.is_ok_and(|ours| ours == bytes);
+        (!is_ours).then(|| Document::parse(&bytes))?
     }
 }

@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use super::is_absent;
 use crate::host::open_private;
 use crate::model::{Cause, HistoryEntry, Record, State};
 
@@ -25,6 +26,18 @@ pub fn append(dir: &Path, entries: &[HistoryEntry]) -> io::Result<()> {
         let file = append_line(&dir.join(if is_a_plain_run { RUNS } else { EVENTS }), entry)?;
         if matches!(entry.record, Record::Held { .. } | Record::Released { .. }) {
             file.sync_data()?;
+        }
+    }
+    Ok(())
+}
+
+/// Moves what was written elsewhere during an outage, before the next boot erases it.
+pub fn bring_home(fallback: &Path, home: &Path) -> io::Result<()> {
+    for path in [EVENTS, RUNS].map(|name| fallback.join(name)) {
+        if fallback != home && path.exists() {
+            append(home, &read(&path)?)?;
+            let _ = fs::remove_file(path.with_extension("jsonl.1"));
+            fs::remove_file(path)?;
         }
     }
     Ok(())
@@ -68,14 +81,7 @@ fn read(path: &Path) -> io::Result<Vec<HistoryEntry>> {
     let mut entries = Vec::new();
     for path in [&path.with_extension("jsonl.1"), path] {
         let file = match File::open(path) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                ) =>
-            {
-                continue;
-            }
+            Err(error) if is_absent(&error) => continue,
             other => other?,
         };
         for line in BufReader::new(file).split(b'\n') {

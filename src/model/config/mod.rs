@@ -63,6 +63,8 @@ pub struct Paths {
     #[serde(deserialize_with = "values::absolute")]
     pub slurm_bin_dir: Option<PathBuf>,
     #[serde(deserialize_with = "values::absolute")]
+    pub slurm_conf: Option<PathBuf>,
+    #[serde(deserialize_with = "values::absolute")]
     pub metrics_file: Option<PathBuf>,
 }
 
@@ -73,6 +75,7 @@ impl Default for Paths {
             state_dir: "/var/lib/gpuvet".into(),
             nvml_library: "libnvidia-ml.so.1".into(),
             slurm_bin_dir: None,
+            slurm_conf: None,
             metrics_file: None,
         }
     }
@@ -97,6 +100,7 @@ impl Paths {
         for path in required
             .into_iter()
             .chain(&mut self.slurm_bin_dir)
+            .chain(&mut self.slurm_conf)
             .chain(&mut self.metrics_file)
         {
             *path = path.to_string_lossy().replace("%n", node).into();
@@ -125,7 +129,7 @@ pub struct Expect {
 pub struct Timeouts {
     #[serde(deserialize_with = "values::deadline")]
     pub probe: Duration,
-    /// For all the Slurm commands of one hook together.
+    /// For each of a hook's errands: the node's drain, the job's requeue, the comment in accounting.
     #[serde(deserialize_with = "values::deadline")]
     pub slurm: Duration,
     #[serde(deserialize_with = "values::duration")]

@@ -62,6 +62,34 @@ impl Config {
             }
         })
     }
+
+    /// What a file with mistakes still says, so that the holds are sought where the site keeps them.
+    pub fn despite_mistakes(text: &str, node: &str) -> Self {
+        // Each line is parsed with all those before it.
+        const MOST_LINES: usize = 1000;
+        let lines = text
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let lines: Vec<&str> = lines.take(MOST_LINES).collect();
+        let mut sound = String::new();
+        for section in lines.chunk_by(|_, next| !next.starts_with('[')) {
+            let mut longer = sound.clone();
+            for line in section {
+                let with_it = format!("{longer}{line}\n");
+                match toml::from_str::<Self>(&with_it) {
+                    Ok(_) => longer = with_it,
+                    // Without its header, a section's keys would land in the section before.
+                    Err(_) if line.starts_with('[') => break,
+                    Err(_) => {}
+                }
+            }
+            if parse(&longer, node).is_ok() {
+                sound = longer;
+            }
+        }
+        parse(&sound, node).unwrap_or_default()
+    }
 }
 
 fn parse(text: &str, node: &str) -> Result<Config, Mistake> {
@@ -169,6 +197,24 @@ mod tests {
             (config.checks.disable[0], config.xid.class[&109]),
             (Check::Ecc, Class::Reset)
         );
+    }
+
+    #[test]
+    fn a_mistake_spoils_only_its_own_line_or_section() {
+        let sound = "[paths]\nstate-dir = '/shared/%n'\n";
+        for mistake in [
+            "[repair]\nalow = 'reset'\n",
+            "[repiar]\nstate-dir = '/elsewhere'\n",
+            "[drain\nbudget = 2\n",
+            "[drain]\ncommand = [\n'/bin/page\n",
+            "[[nodes]]\nmatch = 'n[1-'\npaths.state-dir = '/elsewhere'\n",
+            "[checks]\ndisable = [\n'eec',\n]\n",
+        ] {
+            for text in [[sound, mistake].concat(), [mistake, sound].concat()] {
+                let config = Config::despite_mistakes(&text, "n1");
+                assert_eq!(config.paths.state_dir, Path::new("/shared/n1"), "{text}");
+            }
+        }
     }
 
     #[test]

@@ -1,16 +1,19 @@
 //! The text that gpuvet keeps in a job's comment in accounting.
 //!
+//! A fault is told in words for people and then in fields for programs, as `[kind=xid code=79 …]`.
 //! Slurm 22.05 stores comments in lower case, so they are always read without regard to case.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{cause, has_suspect_results};
-use crate::model::{Cause, GpuId, Run};
+use crate::model::{Cause, GpuId, GpuUuid, JobError, Run};
 
 const SEPARATOR: &str = "; ";
 const HARDWARE: &str = "gpuvet: hardware on ";
 const REJECTED: &str = "gpuvet: rejected by ";
 const REQUEUED: &str = "gpuvet: requeued after a fault on ";
+const FIELDS: &str = " [kind=";
 const SUSPECT: &str = ", results suspect";
 
 /// One node's word on a job.
@@ -34,7 +37,7 @@ pub struct Fault {
     pub at: Option<Timestamp>,
     /// "Xid 79 GPU3 fell off the bus (0000:4c:00)".
     pub description: String,
-    /// The first word of the description in lower case, such as `xid` or `nvlink`.
+    /// As in [`JobError`].
     pub kind: String,
     pub code: Option<u32>,
     pub gpu: Option<GpuId>,
@@ -60,9 +63,26 @@ pub fn entry_for(run: &Run, node: &str) -> Option<String> {
         ""
     };
     Some(format!(
-        "{HARDWARE}{node} at {:.0}: {}{warning}",
-        root.at, root.description
+        "{HARDWARE}{node} at {:.0}: {}{}{warning}",
+        root.at,
+        root.description,
+        fields(root)
     ))
+}
+
+fn fields(root: &JobError) -> String {
+    let gpu = root.gpu.clone().unwrap_or_default();
+    let optional = [
+        root.code.map(|code| format!(" code={code}")),
+        gpu.index.map(|index| format!(" gpu={index}")),
+        gpu.pci.map(|pci| format!(" pci={pci}")),
+        gpu.uuid.map(|uuid| format!(" uuid={}", uuid.0)),
+    ];
+    format!(
+        "{FIELDS}{}{}]",
+        root.kind,
+        optional.iter().flatten().join("")
+    )
 }
 
 pub fn requeue_note(run: &Run, node: &str) -> Option<String> {
@@ -126,29 +146,54 @@ fn parse_entry(text: &str) -> Option<Entry> {
     let (node, at) = place.split_once(" at ").unwrap_or((place, ""));
     let suspect_results = description.ends_with(SUSPECT);
     let description = description.trim_end_matches(SUSPECT);
-    let lower = description.to_ascii_lowercase();
-    let words: Vec<&str> = lower.split(' ').collect();
-    let index = words
-        .iter()
-        .find_map(|word| word.strip_prefix("gpu")?.parse().ok());
-    let pci = words
-        .iter()
-        .find_map(|word| word.trim_matches(['(', ')']).parse().ok());
-    let is_about_a_gpu =
-        words.iter().any(|word| word.starts_with("gpu")) && (index.is_some() || pci.is_some());
+    let (description, (kind, code, gpu)) = match description.rsplit_once(FIELDS) {
+        Some((words, fields)) => (words, parse_fields(fields.trim_end_matches(']'))),
+        None => (
+            description,
+            guess_from_words(&description.to_ascii_lowercase()),
+        ),
+    };
     Some(Entry::Hardware(Fault {
         node: node.to_owned(),
         at: at.parse().ok(),
         description: description.to_owned(),
-        kind: words[0].to_owned(),
-        code: words.get(1).and_then(|word| word.parse().ok()),
-        gpu: is_about_a_gpu.then_some(GpuId {
-            index,
-            uuid: None,
-            pci,
-        }),
+        kind,
+        code,
+        gpu: Some(gpu).filter(|gpu| *gpu != GpuId::default()),
         suspect_results,
     }))
+}
+
+/// `xid code=79 gpu=3`. Fields that a later release has added are passed over.
+fn parse_fields(text: &str) -> (String, Option<u32>, GpuId) {
+    let (kind, rest) = text.split_once(' ').unwrap_or((text, ""));
+    let field = |name| rest.split(' ').find_map(|word| word.strip_prefix(name));
+    let gpu = GpuId {
+        index: field("gpu=").and_then(|index| index.parse().ok()),
+        uuid: field("uuid=").map(|uuid| GpuUuid(uuid.replacen("gpu-", "GPU-", 1))),
+        pci: field("pci=").and_then(|pci| pci.parse().ok()),
+    };
+    (
+        kind.to_owned(),
+        field("code=").and_then(|code| code.parse().ok()),
+        gpu,
+    )
+}
+
+/// Release 0.1.0 wrote no fields.
+fn guess_from_words(description: &str) -> (String, Option<u32>, GpuId) {
+    let words: Vec<&str> = description.split(' ').collect();
+    let from_the_gpu = || words.iter().skip_while(|word| !word.starts_with("gpu"));
+    let gpu = GpuId {
+        index: from_the_gpu().find_map(|word| word.strip_prefix("gpu")?.parse().ok()),
+        uuid: None,
+        pci: from_the_gpu().find_map(|word| word.trim_matches(['(', ')']).parse().ok()),
+    };
+    (
+        words[0].to_owned(),
+        words.get(1).and_then(|word| word.parse().ok()),
+        gpu,
+    )
 }
 
 #[cfg(test)]
@@ -178,6 +223,17 @@ mod tests {
             "GPU3 (0000:4c:00)"
         );
         assert_eq!(fault.at, "2026-03-01T03:12:07Z".parse().ok());
+    }
+
+    #[test]
+    fn fields_outrank_the_words_even_in_lower_case() {
+        let entry = format!("{ENTRY} [kind=gpus gpu=2 pci=0000:02:00 uuid=GPU-2 later=x]{SUSPECT}");
+        let [Entry::Hardware(fault)] = &parse(&entry.to_lowercase())[..] else {
+            panic!("{entry}")
+        };
+        assert_eq!((&*fault.kind, fault.code), ("gpus", None));
+        assert_eq!(fault.gpu, Some(crate::testing::gpu_id(2)));
+        assert!(fault.suspect_results && fault.description.ends_with("(0000:4c:00)"));
     }
 
     #[test]

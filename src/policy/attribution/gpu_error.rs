@@ -3,8 +3,8 @@
 use crate::checks::xid::{Assessed, INCIDENT_WINDOW};
 use crate::checks::{NodeFacts, logged_symptom};
 use crate::model::{
-    Allocation, Blame, Class, Evidence, GpuId, Hold, JobError, Logged, Moment, Rank, Run, Share,
-    Signal,
+    Allocation, Blame, Certainty, Class, Evidence, GpuId, Hold, JobError, Logged, Moment, Rank,
+    Run, Share, Signal,
 };
 
 /// Enough for any cascade, and it bounds the state whatever a job logs.
@@ -37,6 +37,7 @@ impl GpuError {
             lasting: line.assessment.class >= Class::Reset,
             uncontained: matches!(message.name.xid(), Some(95 | 140)),
             told: false,
+            inferred: false,
         };
         Some(Self {
             error,
@@ -50,12 +51,13 @@ impl GpuError {
         let names_a_dead_gpu = |other: &Hold| other.drain.kills_jobs && other.symptom.gpu.is_some();
         let is_explained =
             hold.symptom.signal == Signal::Driver && all.iter().any(names_a_dead_gpu);
+        let inferred = hold.drain.certainty == Certainty::Inferred;
         let error = JobError {
             kind: hold.symptom.signal.check().to_string(),
             code: None,
             gpu: hold.symptom.gpu.clone(),
             description: hold.symptom.headline(),
-            blame: if is_explained {
+            blame: if is_explained || inferred {
                 Blame::Ambiguous
             } else {
                 Blame::Hardware
@@ -67,6 +69,7 @@ impl GpuError {
             lasting: true,
             uncontained: false,
             told: false,
+            inferred,
         };
         (hold.drain.kills_jobs && hold.symptom.logged.is_none()).then_some(Self {
             error,

@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::{cause, has_suspect_results, last_trusted};
 use crate::model::{Allocation, Blame, Cause, FarEnd, JobError, KnownGpu, Run, State, counted};
+use crate::policy::requeue::NoRequeue;
 
 /// Where and how the lines will be read.
 pub struct Setting<'a> {
@@ -36,6 +37,7 @@ const PROGRAMS_CAUSE_IT: &str = "Programs cause this error; the GPU itself repor
 const LOOK_FOR_A_BUG: &str =
     "Unless another node reports a fault, look for a bug, for example with compute-sanitizer.";
 const ANY_CAUSE: &str = "it can come from a program, a neighbouring job or the GPU";
+const ONLY_INFERRED: &str = "gpuvet inferred this fault, and the driver did not report it";
 const ANY_VICTIM: &str = "it is no program's doing, but it may not have touched this job's GPUs";
 
 /// What hit the job, and whose fault it is.
@@ -56,6 +58,7 @@ pub fn verdict(run: &Run, news: &JobError, setting: &Setting) -> Vec<String> {
         ),
         (_, doubt) => {
             let why = match doubt {
+                _ if news.inferred => ONLY_INFERRED.to_owned(),
                 _ if news.lasting => ANY_VICTIM.to_owned(),
                 Some(doubt) => doubt.to_string(),
                 None => ANY_CAUSE.to_owned(),
@@ -70,7 +73,7 @@ pub fn verdict(run: &Run, news: &JobError, setting: &Setting) -> Vec<String> {
 }
 
 fn resubmission(run: &Run, fault: &JobError, setting: &Setting) -> String {
-    let before = setting.clock(last_trusted(run, fault), "%R");
+    let before = setting.clock(last_trusted(run, fault), "%T");
     let advice = format!("Resubmit from a checkpoint older than {before}.");
     match setting.node_is_held {
         true => format!("New jobs will avoid {}. {advice}", setting.node),
@@ -132,11 +135,14 @@ pub fn rerun(note: Option<&str>) -> String {
 }
 
 /// Follows the verdict under `--gpuvet-requeue`, so that nobody submits the job a second time.
-pub fn requeue_outlook(is_allowed: bool) -> &'static str {
-    if is_allowed {
-        "As you asked, a batch job that now fails is requeued, and need not be resubmitted."
-    } else {
-        "It will not be requeued: this site allows it no more restarts."
+pub fn requeue_outlook(refusal: Option<NoRequeue>) -> &'static str {
+    match refusal {
+        None => {
+            "As you asked, a batch job that now fails is requeued, and need not be resubmitted."
+        }
+        Some(NoRequeue::DryRun) => "It will not be requeued: gpuvet only watches on this node.",
+        Some(NoRequeue::SiteRefuses) => "It will not be requeued: this site has switched that off.",
+        Some(NoRequeue::UsedUp) => "It will not be requeued: this site allows it no more restarts.",
     }
 }
 

@@ -1,15 +1,15 @@
 use super::*;
 use crate::model::JobScript;
-use crate::policy::drain::claim_failed_hook;
+use crate::policy::drain::note_failed_hook;
 
-fn is_drain(command: Option<Command>) -> bool {
-    matches!(command, Some(Command::Drain(_)))
+fn is_drain(command: Option<Order>) -> bool {
+    matches!(command, Some(Order::Drain(_)))
 }
 
-fn restarted(view: &NodeView) -> NodeView {
-    NodeView {
-        controller: ControllerStart("second".into()),
-        ..view.clone()
+fn restarted(view: &NodeView) -> Scene<'_> {
+    Scene {
+        controller: "second",
+        ..scene(view)
     }
 }
 
@@ -36,8 +36,7 @@ fn a_resume_ends_a_logged_hold_but_no_live_one_and_none_for_service() {
 
 #[test]
 fn a_drain_that_may_merely_be_lost_is_sent_again() {
-    let losses: [fn(&mut Node, NodeView) -> NodeView; 4] = [
-        |_, _| restarted(&in_service()),
+    let losses: [fn(&mut Node, NodeView) -> NodeView; 3] = [
         |node, _| {
             node.hears(&out("fan swap"));
             in_service()
@@ -52,6 +51,9 @@ fn a_drain_that_may_merely_be_lost_is_sent_again() {
             in_service()
         },
     ];
+    let mut node = Node::with(logged(Remedy::Reset));
+    node.drain();
+    assert!(is_drain(node.reconcile(&restarted(&in_service()))));
     for (place, lose) in losses.iter().enumerate() {
         let mut node = Node::with(logged(Remedy::Reset));
         let view = node.drain();
@@ -71,21 +73,21 @@ fn a_healed_node_is_resumed_only_once_it_has_settled() {
     assert_eq!(node.hears(&busy(true, false)), None);
     assert_eq!(node.hears(&busy(false, true)), None);
     for (may_resume, repair_is_running) in [(false, false), (true, true)] {
-        let outlook = Outlook {
+        let scene = Scene {
             may_resume,
             repair_is_running,
-            ..outlook(&view)
+            ..scene(&view)
         };
-        assert_eq!(node.reconcile(&outlook), None);
+        assert_eq!(node.reconcile(&scene), None);
     }
-    assert_eq!(node.hears(&view), Some(Command::Resume));
+    assert_eq!(node.hears(&view), Some(Order::Resume));
 }
 
 #[test]
 fn a_resume_that_the_controller_forgot_is_sent_again_but_the_claim_does_end() {
     let (mut node, view) = healed();
     node.hears(&in_service());
-    assert_eq!(node.hears(&restarted(&view)), Some(Command::Resume));
+    assert_eq!(node.reconcile(&restarted(&view)), Some(Order::Resume));
 
     node.hears(&in_service());
     node.later(HOUR);
@@ -98,17 +100,17 @@ fn slurms_notes_about_a_reboot_leave_the_drain_ours() {
     let (mut node, mut view) = healed();
     let reason = &mut view.outage.as_mut().unwrap().reason;
     reason.push_str(" : reboot issued : reboot timed out");
-    assert_eq!(node.hears(&view), Some(Command::Resume));
+    assert_eq!(node.hears(&view), Some(Order::Resume));
 
-    claim_failed_hook(&mut node.state, JobScript::Epilog, Timestamp::UNIX_EPOCH);
+    note_failed_hook(&mut node.state, JobScript::Epilog, Timestamp::UNIX_EPOCH);
     let view = out("Epilog error : reboot issued");
-    assert_eq!(node.hears(&view), Some(Command::Resume));
+    assert_eq!(node.hears(&view), Some(Order::Resume));
 }
 
 #[test]
 fn slurms_note_that_the_node_was_off_leaves_the_drain_ours_and_a_persons_does_not() {
     for (note, command) in [
-        (" : Not responding", Some(Command::Resume)),
+        (" : Not responding", Some(Order::Resume)),
         (" : reboot on monday", None),
     ] {
         let (mut node, mut view) = healed();
@@ -127,29 +129,32 @@ fn a_script_error_is_ours_only_if_our_own_exit_explains_it() {
         (JobScript::Prolog, at + Duration::from_secs(60), false),
     ] {
         let mut node = Node::with(dead_link(0));
-        claim_failed_hook(&mut node.state, script, at);
+        note_failed_hook(&mut node.state, script, at);
         assert_eq!(is_drain(node.hears(&out("Prolog error"))), is_ours);
     }
 }
 
 #[test]
 fn an_answer_from_before_our_exit_1_does_not_disown_it() {
-    let (mut node, _) = healed();
-    claim_failed_hook(&mut node.state, JobScript::Epilog, Timestamp::UNIX_EPOCH);
+    let mut node = Node::with(dead_link(0));
+    node.drain();
     let view = in_service();
-    node.reconcile(&Outlook {
-        was_held: true,
-        ..outlook(&view)
+    node.reconcile(&Scene {
+        meanwhile: |node| {
+            note_failed_hook(&mut node.state, JobScript::Epilog, Timestamp::UNIX_EPOCH);
+            node.judge(&reads_well(Signal::Links, 0));
+        },
+        ..scene(&view)
     });
-    assert_eq!(node.hears(&out("Epilog error")), Some(Command::Resume));
+    assert_eq!(node.hears(&out("Epilog error")), Some(Order::Resume));
 }
 
 #[test]
 fn a_spent_budget_spares_a_guess_until_it_has_room_or_a_fault_is_certain() {
     let view = in_service();
-    let spent = Outlook {
+    let spent = Scene {
         budget_is_spent: true,
-        ..outlook(&view)
+        ..scene(&view)
     };
     let spared = || {
         let guess = Drain::live(Remedy::Reboot).inferred();
@@ -158,16 +163,16 @@ fn a_spent_budget_spares_a_guess_until_it_has_room_or_a_fault_is_certain() {
             [node.reconcile(&spent), node.reconcile(&spent)],
             [None, None]
         );
-        assert!(!node.state.blocks_jobs());
+        assert!(!node.turns_jobs_away());
         node
     };
 
     let mut node = spared();
     let is_storm = |record: &&Record| matches!(record, Record::Storm { .. });
     assert_eq!(node.records.iter().filter(is_storm).count(), 1);
-    assert!(is_drain(node.hears(&view)) && node.state.blocks_jobs());
+    assert!(is_drain(node.hears(&view)) && node.turns_jobs_away());
 
     let mut node = spared();
     node.judge(&finds(dead_link(1)));
-    assert!(node.state.blocks_jobs() && is_drain(node.reconcile(&spent)));
+    assert!(node.turns_jobs_away() && is_drain(node.reconcile(&spent)));
 }

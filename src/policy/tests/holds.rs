@@ -113,7 +113,7 @@ fn a_pause_saves_no_hold_and_a_clock_set_back_does_not_prolong_it() {
     let now = node.observation.now.wall;
     operator::pause(&mut node.state, Duration::from_secs(HOUR), now);
     node.judge(&finds(logged(Remedy::Reset)));
-    assert!(!node.state.blocks_jobs());
+    assert!(!node.turns_jobs_away());
 
     node.observation.now.wall -= Duration::from_secs(100 * HOUR);
     node.later(HOUR - 1);
@@ -121,4 +121,31 @@ fn a_pause_saves_no_hold_and_a_clock_set_back_does_not_prolong_it() {
     node.later(1);
     assert_eq!(node.state.pause, None);
     assert_eq!(node.releases(), [Release::DryRunEnded]);
+}
+
+#[test]
+fn a_backlog_of_incidents_is_one_record_for_each_hold() {
+    let mut node = Node::new();
+    let findings = vec![logged(Remedy::Reset); 1000];
+    node.judge(&CheckResults {
+        findings,
+        ..CheckResults::default()
+    });
+    assert_eq!(node.records.len(), 1);
+}
+
+#[test]
+fn a_hold_pages_again_only_when_it_becomes_graver() {
+    let guess = || fault(Signal::KernelLog, 0, Drain::event(Remedy::Reset).inferred());
+    let mut node = Node::new();
+    for (finding, pages) in [
+        (guess(), true),
+        (guess(), false),
+        (logged(Remedy::Reset), true),
+        (logged(Remedy::Service), true),
+        (logged(Remedy::Reboot), false),
+    ] {
+        node.judge(&finds(finding));
+        assert_eq!(std::mem::take(&mut node.state.holds[0].page_due), pages);
+    }
 }

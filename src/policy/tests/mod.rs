@@ -1,4 +1,4 @@
-//! The planner's rules, one at a time. `simulation` tests them all together.
+//! The core's rules, one at a time. `hooks::simulation` tests them all together.
 
 mod drain;
 mod holds;
@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::drain::{Command, Outlook, reconcile};
-use super::{Trigger, advance};
+use super::inspection::{Trigger, take_in};
+use super::{Action, Answer, Event, Facts, Order, Question, Task, decide};
 use crate::checks::CheckResults;
-use crate::model::config::Config;
+use crate::model::config::{Budget, Config};
 use crate::model::{
     ControllerStart, Drain, Finding, Hold, NodeView, Observation, Outage, Policy, Record, Release,
     Remedy, Signal, State, Symptom,
@@ -50,8 +50,8 @@ impl Node {
         now.uptime = (now.uptime.since_boot() + time).into();
         now.wall += time;
         let (observation, policy) = (&self.observation, &self.policy);
-        let plan = advance(&mut self.state, observation, policy, &Trigger::Look, "n1");
-        self.records.extend(plan.records);
+        let (_, records) = take_in(&mut self.state, observation, policy, &Trigger::NoJob, "n1");
+        self.records.extend(records);
     }
 
     fn reboot(&mut self) {
@@ -63,29 +63,73 @@ impl Node {
 
     /// Returns the holds that are new.
     fn judge(&mut self, results: &CheckResults) -> Vec<Hold> {
-        let look = super::holds::Look {
+        let seen = super::holds::Inspection {
             now: &self.observation.now,
             hardware: None,
             policy: &self.policy,
             results,
             events: &[],
         };
-        let mode = self.state.mode(&self.policy);
-        super::holds::update(&mut self.state, &look, mode, &mut self.records)
+        super::holds::update(&mut self.state, &seen, &mut self.records)
     }
 
-    fn reconcile(&mut self, outlook: &Outlook) -> Option<Command> {
-        reconcile(&mut self.state, outlook, &mut self.records)
+    fn turns_jobs_away(&self) -> bool {
+        self.state.turns_jobs_away(&self.policy)
+    }
+
+    /// Lets a health check ask about the node, and returns its first order.
+    fn reconcile(&mut self, scene: &Scene) -> Option<Order> {
+        let mut config = Config::default();
+        config.repair.resume = scene.may_resume;
+        config.drain.budget = Budget::Nodes(usize::from(!scene.budget_is_spent));
+        let boot = self.observation.now.boot.clone();
+        let facts = Facts {
+            node: "n1",
+            config: &config,
+            config_is_broken: false,
+            boot: &boot,
+            clock: self.observation.now.uptime,
+            wall: self.observation.now.wall,
+            zone: || jiff::tz::TimeZone::UTC,
+            repair_is_running: scene.repair_is_running,
+            in_job_cgroup: false,
+        };
+        let (mut event, mut task) = (Event::Status, Task::default());
+        loop {
+            let mut decision = decide(&event, &self.state, &task, &facts);
+            (self.state, task) = (decision.state, decision.task);
+            self.records.extend(decision.records);
+            event = Event::Answer(match decision.actions.pop()? {
+                Action::Lock { .. } => Answer::Done(Ok(())),
+                Action::Ask {
+                    question: Question::ControllerStart,
+                    ..
+                } => Answer::ControllerStart(Ok(ControllerStart(scene.controller.into()))),
+                Action::Ask {
+                    question: Question::Node,
+                    ..
+                } => {
+                    (scene.meanwhile)(self);
+                    Answer::Node(Ok(scene.view.clone()))
+                }
+                Action::Ask {
+                    question: Question::Cluster,
+                    ..
+                } => Answer::Cluster(Ok(Vec::new())),
+                Action::Order { order, .. } => return Some(order),
+                _ => return None,
+            });
+        }
     }
 
     /// As the health check does, on an ordinary day.
-    fn hears(&mut self, view: &NodeView) -> Option<Command> {
-        self.reconcile(&outlook(view))
+    fn hears(&mut self, view: &NodeView) -> Option<Order> {
+        self.reconcile(&scene(view))
     }
 
     /// Drains the node and reads that back. Returns what Slurm then shows.
     fn drain(&mut self) -> NodeView {
-        let Some(Command::Drain(reason)) = self.hears(&in_service()) else {
+        let Some(Order::Drain(reason)) = self.hears(&in_service()) else {
             panic!("no drain for {:?}", self.state.holds);
         };
         let view = out(&reason);
@@ -149,7 +193,6 @@ fn in_service() -> NodeView {
         outage: None,
         completing: false,
         rebooting: false,
-        controller: ControllerStart("first".into()),
     }
 }
 
@@ -163,13 +206,24 @@ fn out(reason: &str) -> NodeView {
     }
 }
 
-fn outlook(view: &NodeView) -> Outlook<'_> {
-    Outlook {
+/// What a health check meets.
+struct Scene<'a> {
+    view: &'a NodeView,
+    controller: &'a str,
+    budget_is_spent: bool,
+    may_resume: bool,
+    repair_is_running: bool,
+    /// What another hook does while the answer is on its way.
+    meanwhile: fn(&mut Node),
+}
+
+fn scene(view: &NodeView) -> Scene<'_> {
+    Scene {
         view,
-        serial_before: u64::MAX,
-        was_held: false,
+        controller: "first",
         budget_is_spent: false,
         may_resume: true,
         repair_is_running: false,
+        meanwhile: |_| {},
     }
 }

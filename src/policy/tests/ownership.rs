@@ -5,7 +5,7 @@ use proptest::sample::select;
 
 use super::*;
 use crate::model::JobScript;
-use crate::policy::drain::claim_failed_hook;
+use crate::policy::drain::note_failed_hook;
 use crate::policy::operator;
 use crate::policy::reason::reason;
 use crate::testing::seeded;
@@ -66,10 +66,10 @@ fn undergo(node: &mut Node, happening: Happening) {
         Happening::PrologFails => {
             // A minute or more after the time on any foreign "Prolog error".
             let now = node.observation.now.wall;
-            claim_failed_hook(&mut node.state, JobScript::Prolog, now);
+            note_failed_hook(&mut node.state, JobScript::Prolog, now);
         }
         Happening::Reconciles => {
-            if let Some(Command::Drain(reason)) = node.hears(&in_service()) {
+            if let Some(Order::Drain(reason)) = node.hears(&in_service()) {
                 node.hears(&out(&reason));
             }
         }
@@ -97,13 +97,13 @@ proptest! {
         };
 
         let view = NodeView { completing, rebooting, ..out(&theirs) };
-        let outlook = Outlook { budget_is_spent, may_resume, repair_is_running, ..outlook(&view) };
+        let scene = Scene { budget_is_spent, may_resume, repair_is_running, ..scene(&view) };
         let held = node.remedies();
-        prop_assert_eq!(node.reconcile(&outlook), None);
+        prop_assert_eq!(node.reconcile(&scene), None);
 
         // Whoever then resumes the node was not shown our reason, so they answer for no hold.
         let command = node.hears(&in_service());
         prop_assert_eq!(node.remedies(), held);
-        prop_assert_eq!(command, reason(&node.state.holds).map(Command::Drain));
+        prop_assert_eq!(command, reason(&node.state.holds).map(Order::Drain));
     }
 }

@@ -2,21 +2,21 @@ use super::*;
 use crate::model::RepairMethod::{self, Reboot, Reset};
 use crate::policy::operator;
 use crate::policy::reason::reason;
-use crate::policy::repair::{self, Failure, Progress, Step};
+use crate::policy::repair::{self, Failure, Progress, RepairStep};
 
 impl Node {
-    fn next_step(&self) -> Step {
+    fn next_step(&self) -> RepairStep {
         repair::next_step(&self.state, &self.observation.now.boot, None)
     }
 
     fn attempt(&mut self, method: RepairMethod) {
-        assert_eq!(self.next_step(), Step::Begin(method));
+        assert_eq!(self.next_step(), RepairStep::Begin(method));
         repair::begin(&mut self.state, method, &self.observation.now.boot);
         match method {
-            Reset => repair::carried_out(&mut self.state),
+            Reset => repair::reach(&mut self.state, crate::model::RepairStage::Done),
             Reboot => self.reboot(),
         }
-        assert_eq!(self.next_step(), Step::Verify(method));
+        assert_eq!(self.next_step(), RepairStep::Verify(method));
     }
 
     fn probe_after(&mut self, method: RepairMethod, results: &CheckResults) -> Progress {
@@ -28,9 +28,9 @@ impl Node {
         self.attempt(Reset);
         let progress = self.probe_after(Reset, &reads_well(Signal::Links, 0));
         assert_eq!(progress, Progress::Cured);
-        assert!(self.state.blocks_jobs(), "verify-command has yet to run");
+        assert!(self.turns_jobs_away(), "verify-command has yet to run");
         repair::succeed(&mut self.state, Reset);
-        assert!(!self.state.blocks_jobs());
+        assert!(!self.turns_jobs_away());
     }
 }
 
@@ -46,7 +46,7 @@ fn a_fault_that_stays_gets_a_reset_then_a_reboot_then_a_person() {
     }
     node.judge(&finds(dead_link(0)));
     node.judge(&reads_well(Signal::Links, 0));
-    assert_eq!(node.next_step(), Step::Nothing);
+    assert_eq!(node.next_step(), RepairStep::Nothing);
     let reason = reason(&node.state.holds).unwrap();
     assert!(reason.contains("a reboot did not help"), "{reason}");
 }
@@ -82,7 +82,7 @@ fn an_error_logged_during_the_repair_is_not_cured_by_it() {
     let progress = node.probe_after(Reset, &finds(logged(Remedy::Reset)));
     assert!(matches!(progress, Progress::Persists(_)));
     repair::succeed(&mut node.state, Reset);
-    assert!(node.state.blocks_jobs());
+    assert!(node.turns_jobs_away());
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn a_repair_is_judged_neither_unseen_nor_while_links_are_training() {
 fn a_reset_that_was_cut_off_starts_again() {
     let mut node = Node::with(logged(Remedy::Reset));
     repair::begin(&mut node.state, Reset, &node.observation.now.boot);
-    assert_eq!(node.next_step(), Step::Begin(Reset));
+    assert_eq!(node.next_step(), RepairStep::Begin(Reset));
 }
 
 #[test]

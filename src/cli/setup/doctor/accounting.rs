@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::test::{Fix, Test, Topic};
-use crate::hooks::act::LocalNode;
+use crate::cli::Node;
 use crate::slurm::{LiveConfig, SlurmError};
 
 const SLURMDBD: &str = "accounting_storage/slurmdbd";
@@ -15,7 +15,7 @@ pub enum Accounting {
     Reachable { field: &'static str },
 }
 
-pub fn observe(node: &LocalNode, live: &LiveConfig) -> Accounting {
+pub fn observe(node: &Node, live: &LiveConfig) -> Accounting {
     let Some(field) = node.config.jobs.comment.slurm_name() else {
         return Accounting::NotWanted;
     };

@@ -8,8 +8,7 @@ use crate::host::{DEFAULT_PATH, NodeOptions};
 const PACKAGED_PROGRAM: &str = "/usr/bin/gpuvet";
 
 pub struct Installation {
-    pub program: PathBuf,
-    /// The directory of the three hooks.
+    /// The directory of the three hooks and the plugin's helper.
     pub hooks: PathBuf,
     /// `cargo install` leaves no plugin.
     pub plugin: Option<PathBuf>,
@@ -35,14 +34,12 @@ impl Installation {
             },
             plugin: plugins.into_iter().find(|plugin| plugin.exists()),
             config: path::absolute(config).unwrap_or_else(|_| config.to_owned()),
-            program,
         }
     }
 
     #[cfg(test)]
     pub fn packaged() -> Self {
         Self {
-            program: PACKAGED_PROGRAM.into(),
             hooks: "/usr/sbin".into(),
             plugin: Some("/usr/lib/gpuvet/spank_gpuvet.so".into()),
             config: DEFAULT_PATH.into(),

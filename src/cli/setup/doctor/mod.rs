@@ -23,9 +23,10 @@ mod test_job;
 use anyhow::bail;
 use jiff::Timestamp;
 
+use crate::cli::Node;
 use crate::cli::{Common, Exit, Outcome};
-use crate::hooks::act::{Effort, LocalNode};
 use crate::model::{Hardware, Observation};
+use crate::policy::Event;
 use crate::slurm::LiveConfig;
 use controller::NodeRecord;
 use installation::Installation;
@@ -54,8 +55,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
     // Without a configuration there is no telling which files and commands to test.
     let mut has_gpus = true;
     if let Ok(config) = loaded {
-        let node = LocalNode::open(name.clone(), config);
-        let observation = node.observe(node.unless_repairing(Effort::Full))?;
+        let node = Node::open(name.clone(), config);
+        let observation = node.inspect(Event::Survey)?.task.observation;
         has_gpus = observation.is_some();
         if let Some(observation) = &observation {
             tests.extend(test_node(&node, observation, &installation)?);
@@ -63,7 +64,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
         let test_job = Some(&*arguments.srun_options).filter(|_| arguments.test_job);
         tests.extend(test_slurm(
             &node,
-            observation.as_ref(),
+            observation.as_deref(),
             &installation,
             test_job,
         ));
@@ -80,7 +81,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
 
 /// What a hook needs of the machine itself.
 fn test_node(
-    node: &LocalNode,
+    node: &Node,
     observation: &Observation,
     installation: &Installation,
 ) -> anyhow::Result<Vec<Test>> {
@@ -91,7 +92,7 @@ fn test_node(
     }
 
     let (file, policy) = (&installation.config, node.config.policy());
-    let mut tests = mode::judge(&policy, node.state().pause, Timestamp::now(), file);
+    let mut tests = mode::judge(&policy, node.state.pause, Timestamp::now(), file);
     let commands = site_commands::observe(&node.config);
     tests.extend(
         commands
@@ -109,7 +110,7 @@ fn test_node(
 
 /// `observation` is `None` on a node without GPUs.
 fn test_slurm(
-    node: &LocalNode,
+    node: &Node,
     observation: Option<&Observation>,
     installation: &Installation,
     test_job: Option<&[String]>,

@@ -129,9 +129,8 @@ pub fn judge(plugin: &Plugin, release: Option<Release>, installation: &Installat
 }
 
 fn right_line(installation: &Installation) -> Option<String> {
-    let Installation {
-        program, config, ..
-    } = installation;
+    let Installation { hooks, config, .. } = installation;
+    let program = hooks.join("gpuvet-step");
     let plugin = installation.plugin.as_ref()?.display();
     let mut line = format!("optional {plugin} gpuvet={}", program.display());
     if config != Path::new(DEFAULT_PATH) {
@@ -161,7 +160,7 @@ mod tests {
 
     #[test]
     fn a_required_plugin_is_made_optional() {
-        let line = "optional /usr/lib/gpuvet/spank_gpuvet.so gpuvet=/usr/bin/gpuvet";
+        let line = "optional /usr/lib/gpuvet/spank_gpuvet.so gpuvet=/usr/sbin/gpuvet-step";
         assert_eq!(judged(true, true, (24, 11)).gist(), (Status::Warn, line));
     }
 

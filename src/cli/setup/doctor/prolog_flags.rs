@@ -48,9 +48,12 @@ fn judge_flags(flags: &[&str]) -> Test {
 
 /// A hook that Slurm kills leaves "Prolog error" in place of the fault, and the job held.
 fn judge_limits(live: &LiveConfig, timeouts: &Timeouts) -> Vec<Test> {
-    let needed = (timeouts.probe.saturating_add(timeouts.slurm))
-        .saturating_add(MARGIN)
-        .as_secs();
+    // The drain and the requeue each have `timeouts.slurm`. A comment that is cut off is tried again.
+    let needed = (timeouts
+        .probe
+        .saturating_add(timeouts.slurm.saturating_mul(2)))
+    .saturating_add(MARGIN)
+    .as_secs();
     let judge_limit = |key| {
         let limit = live.seconds(key)?;
         (limit < needed.min(UNLIMITED)).then(|| {
@@ -95,10 +98,10 @@ mod tests {
     fn slurms_limit_must_outlast_our_own() {
         let judged = |shown| judge_limits(&LiveConfig::parse(shown), &Timeouts::default());
         assert_eq!(judged("PrologEpilogTimeout = 65534"), []);
-        assert_eq!(judged("PrologTimeout = 60"), []);
+        assert_eq!(judged("PrologTimeout = 75"), []);
         assert_eq!(
             judged("PrologTimeout = 30")[0].gist(),
-            (Status::Warn, "PrologTimeout=60")
+            (Status::Warn, "PrologTimeout=75")
         );
     }
 }

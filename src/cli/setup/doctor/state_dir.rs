@@ -6,7 +6,7 @@ use std::{fs, path};
 
 use super::configuration::others_can_write;
 use super::test::{Fix, Test, Topic, quoted};
-use crate::hooks::act::LocalNode;
+use crate::cli::Node;
 
 const IN_MEMORY: [&str; 4] = ["tmpfs", "ramfs", "rootfs", "devtmpfs"];
 const ON_THE_NETWORK: [&str; 8] = [
@@ -23,7 +23,7 @@ pub struct StateDir {
     file_system: Option<String>,
 }
 
-pub fn observe(node: &LocalNode) -> StateDir {
+pub fn observe(node: &Node) -> StateDir {
     let paths = &node.config.paths;
     let path = path::absolute(&paths.state_dir).unwrap_or_default();
     // The first hook makes the directory, so until then its nearest ancestor stands in for it.
@@ -33,7 +33,7 @@ pub fn observe(node: &LocalNode) -> StateDir {
     StateDir {
         write_error: try_writing(&existing).err(),
         is_exposed: others_can_write(&path),
-        damage: node.store.take_troubles().first().map(ToString::to_string),
+        damage: node.troubles.first().map(ToString::to_string),
         file_system: file_system_of(&existing, &mounts).map(str::to_owned),
         path,
     }

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 
 use super::controller::NodeRecord;
 use super::test::{Fix, Test, Topic, quoted};
+use crate::cli::Node;
 use crate::hooks::Hook;
-use crate::hooks::act::LocalNode;
 use crate::host::Deadline;
 use crate::host::store::{Store, history};
 use crate::model::{Doubt, JobId, Record, Run};
@@ -38,7 +38,7 @@ impl Trial {
     }
 }
 
-pub fn run(node: &LocalNode, record: &NodeRecord, has_plugin: bool, options: &[String]) -> Trial {
+pub fn run(node: &Node, record: &NodeRecord, has_plugin: bool, options: &[String]) -> Trial {
     let began = Timestamp::now();
     let ended = submit(node, record, has_plugin, options);
     let job = ended.as_ref().ok().map(|(job, _)| *job);
@@ -47,7 +47,7 @@ pub fn run(node: &LocalNode, record: &NodeRecord, has_plugin: bool, options: &[S
     Trial {
         prolog_ran: (run.as_ref()).is_some_and(|run| run.doubt != Some(Doubt::NoStart)),
         epilog_ran: run.is_some_and(|run| run.ended.is_some()),
-        hooks_were_blind: Store::open(&node.config.paths).state().blind,
+        hooks_were_blind: Store::new(&node.config.paths).read().blind,
         plugin_was_silent: has_plugin
             && matches!(&ended, Ok((_, said)) if !said.contains("gpuvet: ")),
         selinux_enforces: selinux.is_ok_and(|mode| mode.trim() == "1"),
@@ -57,7 +57,7 @@ pub fn run(node: &LocalNode, record: &NodeRecord, has_plugin: bool, options: &[S
 
 /// Returns the job, and what it printed on standard error.
 fn submit(
-    node: &LocalNode,
+    node: &Node,
     record: &NodeRecord,
     has_plugin: bool,
     options: &[String],
@@ -94,7 +94,7 @@ fn submit(
 }
 
 /// The job's run, once it is closed or Slurm has finished with the job.
-fn await_epilog(node: &LocalNode, job: JobId, since: Timestamp) -> Option<Run> {
+fn await_epilog(node: &Node, job: JobId, since: Timestamp) -> Option<Run> {
     let timeouts = &node.config.timeouts;
     let deadline = Deadline::after(timeouts.probe.saturating_add(timeouts.slurm));
     node.slurm.allow(deadline.remaining());
@@ -104,9 +104,9 @@ fn await_epilog(node: &LocalNode, job: JobId, since: Timestamp) -> Option<Run> {
         let queued = node.slurm.queued_job(&job.to_string()).ok().flatten();
         let is_there = queued.is_some_and(|job| ["RUNNING", "COMPLETING"].contains(&&*job.state));
 
-        let store = Store::open(&node.config.paths);
+        let mut store = Store::new(&node.config.paths);
         let is_this_run = |run: &&Run| run.job == job && run.began.wall >= since;
-        let saved = store.state().runs.iter().find(is_this_run).cloned();
+        let saved = store.read().runs.iter().find(is_this_run).cloned();
         latest = saved.or_else(|| in_history(&store, job, since)).or(latest);
 
         let has_ended = latest.as_ref().is_some_and(|run| run.ended.is_some());

@@ -12,7 +12,7 @@ use crate::model::{
     Gpu, GpuId, HistoryEntry, Hold, Inventory, KernelLog, KnownGpu, Moment, Record, Remedy,
     Snapshot, Symptom, counted,
 };
-use crate::policy::{self, Trigger};
+use crate::policy;
 pub use criteria::{Criterion, Status};
 pub use dossier::Dossier;
 
@@ -128,19 +128,12 @@ impl Part {
 
 /// Those that have ended, and all that `gpuvet check` would report now, oldest first.
 fn faults(snapshot: &Snapshot, history: &[HistoryEntry]) -> Vec<Fault> {
-    let Snapshot {
-        node,
-        observation,
-        policy,
-        state,
-    } = snapshot;
-    let mut state = state.clone();
-    let plan = policy::advance(&mut state, observation, policy, &Trigger::Look, node);
-    let holds = state.holds_in(plan.mode);
+    let review = policy::review(snapshot);
+    let holds = review.state.holds_in(review.state.mode(&snapshot.policy));
 
     let records = history.iter().map(|entry| &entry.record);
     let ended = records
-        .chain(&plan.records)
+        .chain(&review.records)
         .filter_map(|record| match record {
             Record::Released { hold, why, .. } => Some(Fault {
                 ended: Some(why.to_string()),
@@ -148,9 +141,9 @@ fn faults(snapshot: &Snapshot, history: &[HistoryEntry]) -> Vec<Fault> {
             }),
             _ => None,
         });
-    let findings = plan.results.findings.iter();
+    let findings = review.results.findings.iter();
     let warnings = findings.filter(|finding| finding.drain.is_none());
-    let warnings = warnings.map(|finding| Fault::seen(&finding.symptom, &observation.now));
+    let warnings = warnings.map(|finding| Fault::seen(&finding.symptom, &snapshot.observation.now));
     let current = holds.iter().map(Fault::held).chain(warnings);
     ended
         .chain(current)

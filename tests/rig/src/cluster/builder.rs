@@ -174,7 +174,10 @@ impl ClusterBuilder {
         }
         let shipped: String = settings(PLUGSTACK_CONF).collect();
         let line = shipped.replace("/usr/lib/gpuvet/spank_gpuvet.so", "{dir}/bin/libgpuvet.so");
-        let own = ["config={dir}/etc/gpuvet.toml", "gpuvet={dir}/bin/gpuvet"];
+        let own = [
+            "config={dir}/etc/gpuvet.toml",
+            "gpuvet={dir}/bin/gpuvet-step",
+        ];
         format!(
             "{line} {}",
             overridden(&own, &self.plugin_options).join(" ")
@@ -217,7 +220,7 @@ fn overridden<'a>(defaults: &[&'a str], chosen: &'a [String]) -> Vec<&'a str> {
 /// Puts gpuvet where every user and every Slurm root can see it.
 pub(super) fn install_gpuvet(site: &Site, put: fn(&Path, &Path)) {
     let hooks = Hook::ALL.map(Hook::program);
-    for name in ["gpuvet", PLUGIN].into_iter().chain(hooks) {
+    for name in ["gpuvet", "gpuvet-step", PLUGIN].into_iter().chain(hooks) {
         put(&built(name), &site.dir().join("bin").join(name));
     }
 }

@@ -93,7 +93,7 @@ fn render(state: &State, policy: &Policy) -> String {
     page.flag(
         "held",
         "Whether jobs are being kept off the node.",
-        state.blocks_jobs(),
+        state.turns_jobs_away(policy),
     );
     page.flag(
         "dry_run",
@@ -113,7 +113,7 @@ fn render(state: &State, policy: &Policy) -> String {
     page.flag(
         "storm",
         "Whether a drain is withheld because drain.budget is spent.",
-        state.storm,
+        state.is_in_a_storm(),
     );
     page.flag(
         "repairing",

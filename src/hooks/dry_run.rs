@@ -1,0 +1,139 @@
+//! The executor that changes nothing. It asks the real machine and the real Slurm, keeps the state in
+//! memory, and notes each order in place of giving it.
+
+use super::{Executor, Real};
+use crate::model::config::Config;
+use crate::model::{NodeView, Outage, QueuedJob, State};
+use crate::policy::{
+    self, Action, ActionError, Answer, Decision, Event, Exit, LockName, Order, Question, Task,
+};
+
+pub struct DryRun<'a> {
+    real: Real<'a>,
+    state: State,
+    /// What would have been done, in order.
+    pub withheld: Vec<Action>,
+    pub complaints: Vec<String>,
+    /// What the orders withheld so far would have made of the node's drain.
+    outage: Option<Option<Outage>>,
+}
+
+impl<'a> DryRun<'a> {
+    pub fn new(node: &'a str, config: &'a Config) -> Self {
+        Self::of(Real::new(node, config, |_| {}))
+    }
+
+    pub(super) fn of(mut real: Real<'a>) -> Self {
+        Self {
+            state: real.store.read(),
+            real,
+            withheld: Vec::new(),
+            complaints: Vec::new(),
+            outage: None,
+        }
+    }
+
+    /// What would have been done, in words that follow "would".
+    pub fn steps(&self) -> Vec<String> {
+        let node = self.real.node;
+        let describe = |action: &Action| {
+            Some(match action {
+                Action::Page(_) => "start drain.command".into(),
+                Action::StartRepair => "start a repair".into(),
+                Action::Run { command, .. } => format!("run {command}"),
+                Action::Order { order, .. } => match order {
+                    Order::Drain(reason) => format!("drain {node} with \"{reason}\""),
+                    Order::Resume => format!("resume {node}"),
+                    Order::Reboot => format!("run scontrol reboot {node}"),
+                    Order::Requeue(job) => format!("requeue job {}", job.number),
+                    Order::Tell(job, message) => format!("tell job {job}: {message}"),
+                    Order::SetLiveComment(..) | Order::SetAccountedComment(..) => return None,
+                },
+                _ => return None,
+            })
+        };
+        self.withheld.iter().filter_map(describe).collect()
+    }
+
+    fn ask(&mut self, action: Action, question: &Question, state: &State) -> Option<Answer> {
+        match question {
+            // A hook that a person runs has no real job. It stands for one that is about to start.
+            Question::Job(job) => Some(Answer::Job(Ok(Some(QueuedJob {
+                number: job.to_string(),
+                name: job.to_string(),
+                state: "RUNNING".into(),
+                ..QueuedJob::default()
+            })))),
+            Question::AccountedRuns(_) => Some(Answer::AccountedRuns(Ok(None))),
+            Question::Node => match self.real.perform(action, state)? {
+                Answer::Node(view) => Some(Answer::Node(view.map(|view| self.as_if_obeyed(view)))),
+                other => Some(other),
+            },
+            _ => self.real.perform(action, state),
+        }
+    }
+
+    fn as_if_obeyed(&self, view: NodeView) -> NodeView {
+        let outage = self.outage.clone().unwrap_or(view.outage);
+        NodeView { outage, ..view }
+    }
+
+    fn withhold(&mut self, action: Action) -> Answer {
+        match &action {
+            Action::Order {
+                order: Order::Drain(reason),
+                ..
+            } => {
+                let (reason, since) = (reason.clone(), None);
+                self.outage = Some(Some(Outage { reason, since }));
+            }
+            Action::Order {
+                order: Order::Resume,
+                ..
+            } => self.outage = Some(None),
+            _ => {}
+        }
+        self.withheld.push(action);
+        Answer::Done(Ok(()))
+    }
+}
+
+impl Executor for DryRun<'_> {
+    fn decide(&mut self, event: &Event, task: &Task) -> Decision {
+        let mut decision = policy::decide(event, &self.state, task, &self.real.facts());
+        self.state = decision.state.clone();
+        // What follows a reset or a test depends on the GPUs, and cannot be known without it.
+        if let Some(run) = decision
+            .actions
+            .pop_if(|action| matches!(action, Action::Run { .. }))
+        {
+            self.withheld.push(run);
+            decision.actions.push(Action::Exit(Exit::Pass));
+        }
+        decision
+    }
+
+    fn perform(&mut self, action: Action, state: &State) -> Option<Answer> {
+        match &action {
+            Action::Probe(_) | Action::Observe { .. } | Action::Sleep(_) => {
+                self.real.perform(action, state)
+            }
+            Action::Ask { question, .. } => self.ask(action.clone(), question, state),
+            Action::Lock {
+                name: LockName::Repair,
+                ..
+            } if self.real.facts().repair_is_running => {
+                Some(Answer::Done(Err(ActionError::Refused(String::new()))))
+            }
+            Action::Lock { .. } => Some(Answer::Done(Ok(()))),
+            Action::Order { .. } | Action::Page(_) | Action::StartRepair | Action::Run { .. } => {
+                Some(self.withhold(action))
+            }
+            Action::Complain(trouble) => {
+                self.complaints.push(trouble.clone());
+                None
+            }
+            Action::Unlock(_) | Action::Say(_) | Action::Exit(_) => None,
+        }
+    }
+}

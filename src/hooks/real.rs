@@ -1,0 +1,195 @@
+//! The executor that acts on this machine and on Slurm.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::syslog::Syslog;
+use super::{Executor, errands, metrics, site};
+use crate::host::hardware::Inspector;
+use crate::host::store::{Store, history};
+use crate::host::{Deadline, Lock, boot_clock, sysfs};
+use crate::model::config::Config;
+use crate::model::{BootId, HistoryEntry, State, printable};
+use crate::policy::{self, Action, ActionError, Answer, Decision, Event, Facts, LockName, Task};
+
+pub struct Real<'a> {
+    pub(super) node: &'a str,
+    pub(super) config: &'a Config,
+    pub(super) config_is_broken: bool,
+    /// The file that a repair which we start must read too.
+    pub(super) config_file: Option<PathBuf>,
+    pub(super) store: Store,
+    /// Whether every change so far will outlast a reboot.
+    pub is_saved_for_good: bool,
+    say: Box<dyn FnMut(&str) + 'a>,
+    boot: BootId,
+    in_job_cgroup: bool,
+    inspector: Inspector<'a>,
+    locks: BTreeMap<LockName, Lock>,
+    syslog: Syslog,
+    complaints: HashSet<String>,
+}
+
+impl<'a> Real<'a> {
+    pub fn new(node: &'a str, config: &'a Config, say: impl FnMut(&str) + 'a) -> Self {
+        let paths = &config.paths;
+        Self {
+            node,
+            config,
+            config_is_broken: false,
+            config_file: None,
+            store: Store::new(paths),
+            is_saved_for_good: true,
+            say: Box::new(say),
+            boot: sysfs::now(paths).map(|now| now.boot).unwrap_or_default(),
+            in_job_cgroup: sysfs::is_in_a_job_cgroup(paths),
+            inspector: Inspector::new(config),
+            locks: BTreeMap::new(),
+            syslog: Syslog::new(paths.on_host("dev/log")),
+            complaints: HashSet::new(),
+        }
+    }
+
+    pub(super) fn facts(&self) -> Facts<'_> {
+        let is_ours = self.locks.contains_key(&LockName::Repair);
+        Facts {
+            node: self.node,
+            config: self.config,
+            config_is_broken: self.config_is_broken,
+            boot: &self.boot,
+            clock: boot_clock(),
+            wall: Timestamp::now(),
+            zone: TimeZone::system,
+            repair_is_running: !is_ours && Lock::is_held(&self.lock_file(LockName::Repair)),
+            in_job_cgroup: self.in_job_cgroup,
+        }
+    }
+
+    pub(super) fn complain(&mut self, trouble: impl Display) {
+        let line = printable(&trouble.to_string());
+        if self.complaints.insert(line.clone()) {
+            self.syslog.trouble(&line);
+            let _ = writeln!(io::stderr(), "gpuvet: {line}");
+        }
+    }
+
+    fn lock_file(&self, name: LockName) -> PathBuf {
+        self.config.paths.run_dir().join(match name {
+            LockName::Turn => "slurm.lock",
+            LockName::Repair => "repair.lock",
+            LockName::DrainCommand => "drain-command.log",
+        })
+    }
+
+    fn lock(&mut self, name: LockName, deadline: Deadline) -> Result<(), ActionError> {
+        let lock =
+            Lock::take(&self.lock_file(name), deadline).map_err(|error| match error.kind() {
+                io::ErrorKind::TimedOut => ActionError::Refused(error.to_string()),
+                _ => failed(format_args!("cannot take a lock: {error}")),
+            })?;
+        self.locks.insert(name, lock);
+        Ok(())
+    }
+
+    fn save(&mut self, decision: &Decision, lock: io::Result<Lock>) {
+        let entry = |record| HistoryEntry {
+            version: history::VERSION,
+            time: Timestamp::now(),
+            node: self.node.to_owned(),
+            record,
+        };
+        let entries: Vec<_> = decision.records.iter().cloned().map(entry).collect();
+        self.is_saved_for_good &= self.store.save(decision.state.clone(), &entries, lock);
+        entries.iter().for_each(|entry| self.syslog.record(entry));
+
+        if let Some(path) = &self.config.paths.metrics_file
+            && let Err(error) = metrics::write(path, &decision.state, &self.config.policy())
+        {
+            self.complain(format_args!("cannot write {}: {error}", path.display()));
+        }
+    }
+}
+
+impl Executor for Real<'_> {
+    fn decide(&mut self, event: &Event, task: &Task) -> Decision {
+        // Most decisions change nothing, and those need no lock. A step then never waits for a slow disk.
+        let state = self.store.read();
+        let mut decision = policy::decide(event, &state, task, &self.facts());
+        if decision.state != state || !decision.records.is_empty() {
+            let lock = self.store.lock();
+            let latest = self.store.read();
+            if latest != state {
+                decision = policy::decide(event, &latest, task, &self.facts());
+            }
+            self.save(&decision, lock);
+        }
+        for trouble in self.store.take_troubles() {
+            self.complain(trouble);
+        }
+        decision
+    }
+
+    fn perform(&mut self, action: Action, state: &State) -> Option<Answer> {
+        let site = site::Site {
+            node: self.node,
+            config: self.config,
+            state,
+        };
+        Some(match action {
+            Action::Probe(depth) => {
+                let probed = self.inspector.probe(depth, state).map_err(failed);
+                Answer::Probe(probed.map(|probed| probed.map(Rc::new)))
+            }
+            Action::Observe { time_for_old_gaps } => {
+                let observation = self.inspector.observe(time_for_old_gaps, state);
+                Answer::Observation(observation.map(Rc::new).map_err(failed))
+            }
+            Action::Sleep(pause) => {
+                std::thread::sleep(pause);
+                Answer::Done(Ok(()))
+            }
+            Action::Lock { name, patience } => {
+                Answer::Done(self.lock(name, Deadline::after(patience)))
+            }
+            Action::Ask { question, deadline } => errands::ask(&question, &site, deadline.into()),
+            Action::Order { order, deadline } => {
+                Answer::Done(errands::order(&order, &site, deadline.into()))
+            }
+            Action::Page(holds) => {
+                let output = self.lock_file(LockName::DrainCommand);
+                Answer::Done(site.page(&holds, &output).map_err(failed))
+            }
+            Action::StartRepair => Answer::Done(
+                site.start_repair(self.config_file.as_deref())
+                    .map_err(failed),
+            ),
+            Action::Run { command, limit } => {
+                let lock = self.locks.get(&LockName::Repair);
+                Answer::Done(site.run(&command, limit, lock).map_err(failed))
+            }
+            Action::Unlock(name) => {
+                self.locks.remove(&name);
+                return None;
+            }
+            Action::Say(line) => {
+                (self.say)(&line);
+                return None;
+            }
+            Action::Complain(trouble) => {
+                self.complain(trouble);
+                return None;
+            }
+            Action::Exit(_) => return None,
+        })
+    }
+}
+
+fn failed(error: impl Display) -> ActionError {
+    ActionError::Failed(error.to_string())
+}

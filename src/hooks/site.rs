@@ -1,0 +1,98 @@
+//! Starts the site's own commands, and a repair that outlives the health check.
+
+use std::io::{self, Seek};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::host::{Deadline, Lock, open_private, process};
+use crate::model::config::{CommandLine, Config};
+use crate::model::{Hold, SCHEMA, State};
+use crate::policy::reason;
+use crate::slurm;
+
+const MOST_OUTPUT_KEPT: u64 = 1 << 20;
+
+/// What any command that we start may need to know.
+pub struct Site<'a> {
+    pub node: &'a str,
+    pub config: &'a Config,
+    pub state: &'a State,
+}
+
+#[derive(Serialize)]
+struct Incident<'a> {
+    schema: u32,
+    node: &'a str,
+    reason: Option<String>,
+    holds: &'a [Hold],
+}
+
+impl Site<'_> {
+    /// The command holds a lock on its output for as long as it runs.
+    pub fn page(&self, holds: &[Hold], output: &Path) -> io::Result<()> {
+        let Some(command) = &self.config.drain.command else {
+            return Ok(());
+        };
+        let incident = Incident {
+            schema: SCHEMA,
+            node: self.node,
+            reason: reason::reason(holds),
+            holds,
+        };
+        let mut input = process::scratch_file()?;
+        serde_json::to_writer(&input, &incident)?;
+        input.rewind()?;
+
+        let output = open_private(output).ok();
+        if let Some(output) = &output {
+            if output.metadata()?.len() > MOST_OUTPUT_KEPT {
+                output.set_len(0)?;
+            }
+            let _ = output.try_lock_shared();
+        }
+        process::detach(&mut self.command(command), input.into(), output)
+    }
+
+    /// The command outlives a repair that is killed, so it holds the lock too, as its empty input.
+    pub fn run(
+        &self,
+        line: &CommandLine,
+        limit: Duration,
+        lock: Option<&Lock>,
+    ) -> Result<(), String> {
+        let input = lock
+            .and_then(|lock| lock.share().ok())
+            .map_or(Stdio::null(), Stdio::from);
+        process::run_with_input(&mut self.command(line), input, Deadline::after(limit))
+            .map(drop)
+            .map_err(|error| format!("{} {error}", line.program.display()))
+    }
+
+    pub fn start_repair(&self, config_file: Option<&Path>) -> io::Result<()> {
+        let mut command = Command::new(process::THIS_PROGRAM);
+        command.args(["--internal-repair", "--node", self.node]);
+        if let Some(file) = config_file {
+            command.arg("--config").arg(file);
+        }
+        process::detach(&mut command, Stdio::null(), None)
+    }
+
+    /// Slurm gives its scripts no `PATH`, and some of their variables are a user's text.
+    fn command(&self, line: &CommandLine) -> Command {
+        let mut command = Command::new(&line.program);
+        command
+            .args(&line.arguments)
+            .current_dir("/")
+            .env_clear()
+            .env(
+                "PATH",
+                "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+            )
+            .env("SLURMD_NODENAME", self.node)
+            .envs(slurm::conf(self.config, self.state).map(|path| ("SLURM_CONF", path)));
+        command
+    }
+}

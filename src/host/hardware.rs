@@ -1,0 +1,117 @@
+//! Reads the GPUs and the kernel log together, as one observation of the node. It changes nothing.
+
+use std::thread;
+use std::time::Duration;
+
+use super::sysfs::{self, NoClock};
+use super::{KmsgReader, boot_clock, nvml};
+use crate::checks;
+use crate::model::config::Config;
+use crate::model::{Depth, Hardware, Host, Moment, Observation, Probe, State};
+
+pub struct Inspector<'a> {
+    config: &'a Config,
+    /// Open from the first probe on, since the device cannot seek.
+    log: Option<KmsgReader<'a>>,
+    hardware: Option<Hardware>,
+}
+
+impl<'a> Inspector<'a> {
+    pub fn new(config: &'a Config) -> Self {
+        Self {
+            config,
+            log: None,
+            hardware: None,
+        }
+    }
+
+    /// `None` on a node that has, had and expects no GPU. One slurm.conf serves nodes with and without.
+    pub fn probe(
+        &mut self,
+        depth: Depth,
+        state: &State,
+    ) -> Result<Option<(Moment, Hardware)>, NoClock> {
+        let paths = &self.config.paths;
+        let has_a_past =
+            !state.gpus.is_empty() || !state.holds.is_empty() || !state.our_drain.is_empty();
+        if !has_a_past && !self.expects_gpus(&sysfs::read(paths, Depth::Gate), state) {
+            return Ok(None);
+        }
+        let now = sysfs::now(paths)?;
+        self.log
+            .get_or_insert_with(|| KmsgReader::open(paths, state, &now));
+        let hardware = self.read_hardware(depth, state);
+        Ok(Some((now, self.hardware.insert(hardware).clone())))
+    }
+
+    /// Reads the log to its end, since waking the driver is often what makes it notice a fault.
+    pub fn observe(
+        &mut self,
+        time_for_old_gaps: Duration,
+        state: &State,
+    ) -> Result<Observation, NoClock> {
+        let paths = &self.config.paths;
+        let mut log = match self.log.take() {
+            Some(log) => log,
+            None => KmsgReader::open(paths, state, &sysfs::now(paths)?),
+        };
+        log.catch_up();
+        Ok(Observation {
+            hardware: self.hardware.take(),
+            now: sysfs::now(paths)?,
+            log: log.finish(state, time_for_old_gaps),
+        })
+    }
+
+    fn expects_gpus(&self, host: &Host, state: &State) -> bool {
+        checks::expected_gpus(host, &self.config.policy(), state) > 0
+    }
+
+    fn read_hardware(&self, wanted: Depth, state: &State) -> Hardware {
+        // A link that has died no longer says where it led, so that is learnt while it is up.
+        let has_unmapped_links = state
+            .gpus
+            .iter()
+            .any(|gpu| gpu.links.values().any(Option::is_none));
+        let depth = match state.gpus.is_empty() || has_unmapped_links {
+            true => Depth::Survey,
+            false => wanted,
+        };
+        let paths = &self.config.paths;
+        let read_host = || sysfs::read(paths, wanted);
+        let mut addresses = state.gpus.iter().filter_map(|gpu| gpu.id.pci);
+        let is_sure_to_probe = self.config.expect.gpus != Some(0)
+            && addresses.any(|pci| sysfs::has_nvidias_driver(paths, pci));
+        let mut hardware = if is_sure_to_probe {
+            // The bus cannot call this probe off, so it is read while the probe runs.
+            thread::scope(|scope| {
+                let mut reader = None;
+                let probe = nvml::probe(self.config, depth, || {
+                    reader = thread::Builder::new().spawn_scoped(scope, read_host).ok();
+                });
+                let host = reader.and_then(|reader| reader.join().ok());
+                Hardware {
+                    host: host.unwrap_or_else(read_host),
+                    probe,
+                }
+            })
+        } else {
+            let host = read_host();
+            let probe = match self.expects_gpus(&host, state) {
+                true => nvml::probe(self.config, depth, || {}),
+                false => Probe {
+                    began: boot_clock(),
+                    ..Probe::default()
+                },
+            };
+            Hardware { host, probe }
+        };
+
+        checks::identify(&mut hardware, state);
+        if checks::depends_on_fabric_manager(&hardware) {
+            hardware.host.fabric_manager_running =
+                Some(sysfs::fabric_manager_is_running(&self.config.paths));
+        }
+        hardware
+    }
+}

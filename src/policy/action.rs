@@ -1,0 +1,92 @@
+//! What a decision wants done, as data.
+
+use std::time::Duration;
+
+use crate::model::config::CommandLine;
+use crate::model::{AccountedRun, Depth, Hold, JobId, QueuedJob, Uptime};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Reads the GPUs. The kernel log is read first, since its ring may wrap during a slow probe.
+    Probe(Depth),
+    /// Reads the kernel log to its end, and returns it with the last probe, if there was one.
+    Observe {
+        /// How long the journal may take over gaps that earlier hooks left unread.
+        time_for_old_gaps: Duration,
+    },
+    Sleep(Duration),
+    Lock {
+        name: LockName,
+        patience: Duration,
+    },
+    Ask {
+        question: Question,
+        deadline: Uptime,
+    },
+    Order {
+        order: Order,
+        deadline: Uptime,
+    },
+    /// Starts `drain.command` for these holds, and does not wait for it.
+    Page(Vec<Hold>),
+    /// Starts a process that outlives this one, with [`Event::Repair`](super::Event::Repair).
+    StartRepair,
+    /// Runs one of the site's commands for a repair, to its end.
+    Run {
+        command: CommandLine,
+        limit: Duration,
+    },
+
+    // The rest have no answer.
+    Unlock(LockName),
+    /// A line for whoever started this program.
+    Say(String),
+    /// Our own trouble, which never drains a node.
+    Complain(String),
+    Exit(Exit),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LockName {
+    /// The turn to change the node in Slurm.
+    Turn,
+    Repair,
+    /// Each `drain.command` shares it for as long as it runs.
+    DrainCommand,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Question {
+    ControllerStart,
+    Node,
+    Cluster,
+    JobsOnNode,
+    Job(JobId),
+    /// The controller's copy, which passes to the job's next run. Accounting has its own.
+    LiveComment(QueuedJob),
+    AccountedRuns(JobId),
+    /// Whether a GPU goes to one job at a time. slurm.conf says, so the controller is not asked.
+    GpusAreExclusive,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    Drain(String),
+    Resume,
+    Reboot,
+    Requeue(QueuedJob),
+    Tell(JobId, String),
+    SetLiveComment(QueuedJob, String),
+    SetAccountedComment(AccountedRun, String),
+}
+
+/// A hook's exit status.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Exit {
+    #[default]
+    Pass = 0,
+    /// Slurm then drains the node, even if our own drain failed.
+    Fail = 1,
+    /// `EX_TEMPFAIL`, which makes the plugin refuse the step.
+    RefuseStep = 75,
+}

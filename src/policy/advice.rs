@@ -1,0 +1,91 @@
+//! Puts into words what happens to a node next, and what a person can run.
+
+use super::{Action, Blocker, Order, RepairStep, Task, reason};
+use crate::model::{DrainStatus, Evidence, Hold, Remedy, State};
+
+/// What happens by itself, and what a person can run. `None` if all is well.
+///
+/// It only describes a dry run of [`Event::Status`](super::Event::Status): `state` and `task` are how
+/// that ended, and `withheld` is what it would have done.
+pub fn next(
+    state: &State,
+    task: &Task,
+    withheld: &[Action],
+    node: &str,
+) -> Option<(String, Option<String>)> {
+    let orders = |wanted: fn(&Order) -> bool| {
+        withheld
+            .iter()
+            .any(|action| matches!(action, Action::Order { order, .. } if wanted(order)))
+    };
+    let Some(hold) = reason::leading(&state.holds) else {
+        let next = match &task.blocker {
+            _ if orders(|order| *order == Order::Resume) => {
+                "the health check resumes the node".into()
+            }
+            _ if !state.awaits_resume() => return None,
+            Some(Blocker::DryRun) => "nothing: dry-run mode resumes no node".into(),
+            Some(Blocker::ResumeIsOff) => "nothing, as repair.resume is off".into(),
+            Some(Blocker::Blind) => {
+                "the health check resumes the node once it can read NVML and the kernel log".into()
+            }
+            blocker => format!("no resume yet: {}", blocker.as_ref()?),
+        };
+        return Some((next, Some(resume_command(node))));
+    };
+
+    let unaided = |next: &str| Some((next.into(), None));
+    let next = match (task.repair_step, &task.blocker) {
+        (_, Some(Blocker::DryRun)) => {
+            return unaided("nothing: in dry-run mode, holds keep no job away");
+        }
+        (_, Some(Blocker::RepairIsRunning)) => return unaided("a repair is running now"),
+        _ if hold.status == DrainStatus::Withheld => {
+            let next = "the node takes jobs until drain.budget has room, and then drains";
+            let command = "sinfo -R, to see what the drained nodes have in common";
+            return Some((next.into(), Some(command.into())));
+        }
+        (Some(RepairStep::AwaitReboot), _) => {
+            return unaided("Slurm reboots the node, then the health check verifies it");
+        }
+        (Some(RepairStep::Verify(method)), _) => format!("the health check verifies the {method}"),
+        _ if hold.status == DrainStatus::BehindForeign => {
+            "the other reason stays; if the node is resumed, these holds drain it again".into()
+        }
+        _ if orders(|order| matches!(order, Order::Drain(_))) => {
+            "the next hook drains the node".into()
+        }
+        (Some(RepairStep::Begin(method)), blocker) => match blocker {
+            Some(Blocker::NotAllowed(_)) => "nothing, until a person acts".into(),
+            None | Some(Blocker::Jobs(_)) => {
+                format!("the health check starts a {method} once no job is left")
+            }
+            Some(blocker) => format!("no {method} yet: {blocker}"),
+        },
+        _ if hold.drain.remedy == Remedy::Wait => {
+            "the health check ends the hold once the node reads well".into()
+        }
+        _ => "nothing, until a person acts".into(),
+    };
+    Some((next, Some(next_command(hold))))
+}
+
+pub fn next_command(hold: &Hold) -> String {
+    match (hold.drain.remedy, hold.drain.evidence) {
+        _ if hold.under_repair => "gpuvet repair, to finish the repair that has begun",
+        (Remedy::Wait, _) => "nothing yet; if it lasts, look at the driver and the Fabric Manager",
+        (Remedy::Reset, _) => "gpuvet repair, once its jobs have ended",
+        (Remedy::Reboot, _) => "gpuvet repair, which reboots it, once its jobs have ended",
+        (Remedy::Service, Evidence::Live) => {
+            "gpuvet bundle, for the vendor; a good reading ends the hold"
+        }
+        (Remedy::Service, Evidence::Event) => {
+            "gpuvet bundle, for the vendor; after the service, gpuvet clear"
+        }
+    }
+    .to_owned()
+}
+
+pub fn resume_command(node: &str) -> String {
+    format!("scontrol update nodename={node} state=resume")
+}

@@ -1,0 +1,70 @@
+//! What sets a decision off: a reason to run, or the answer to an action.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::model::{
+    AccountedRun, ClusterNode, ControllerStart, Hardware, Job, JobStep, Moment, NodeView,
+    Observation, QueuedJob,
+};
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// There is no job when a person runs the prolog.
+    JobStarts(Option<Job>),
+    JobEnds(Option<Job>),
+    StepStarts(JobStep),
+    StepEnds(JobStep),
+    HealthCheck,
+    Repair(Initiative),
+    Clear {
+        forgets_baseline: bool,
+    },
+    /// A length of zero ends a pause.
+    Pause(Duration),
+    /// Inspects and drains as a job's hook does, with no job.
+    Check,
+    /// What a health check does after an inspection that finds nothing new.
+    Status,
+    /// Reads everything about the node, and judges nothing.
+    Survey,
+    Answer(Answer),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Initiative {
+    /// Bound by `repair.allow` and the budget, and keeps off nodes that somebody else has drained.
+    Automatic,
+    ByHand,
+}
+
+/// Those from Slurm are named after their [`Question`](super::Question).
+#[derive(Clone, Debug)]
+pub enum Answer {
+    /// `None` on a node that has, had and expects no GPU.
+    Probe(Reply<Option<Rc<(Moment, Hardware)>>>),
+    Observation(Reply<Rc<Observation>>),
+    ControllerStart(Reply<ControllerStart>),
+    Node(Reply<NodeView>),
+    Cluster(Reply<Vec<ClusterNode>>),
+    JobsOnNode(Reply<Vec<String>>),
+    Job(Reply<Option<QueuedJob>>),
+    LiveComment(Reply<String>),
+    /// `None` where Slurm keeps no accounts.
+    AccountedRuns(Reply<Option<Vec<AccountedRun>>>),
+    GpusAreExclusive(bool),
+    /// For any action that has nothing else to report.
+    Done(Reply<()>),
+}
+
+pub type Reply<T> = Result<T, ActionError>;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ActionError {
+    /// Slurm said no, or another process has the lock. Nothing has changed.
+    #[error("{0}")]
+    Refused(String),
+    /// Anything else. An order that timed out may still take effect.
+    #[error("{0}")]
+    Failed(String),
+}

@@ -1,0 +1,259 @@
+//! What each program does, in order. An event sets an agenda of stages, and a stage may add more.
+
+mod comments;
+mod drain;
+mod inspect;
+mod jobs;
+mod repair;
+mod step;
+
+use std::time::Duration;
+
+use super::inspection::Trigger;
+use super::task::Flow;
+use super::{Action, Decision, Event, Facts, Initiative, Order, operator};
+use crate::model::config::CommandLine;
+use crate::model::{DueComment, JobId, JobScript, JobStep, Mode, QueuedJob, RepairMethod};
+use comments::{Delivery, Retries};
+use drain::{Concern, Round};
+use inspect::{Effort, Probing};
+
+/// Slurm kills a health check after 60 s, and a drain needs some of that.
+const LONGEST_SAFE_PROBE: Duration = Duration::from_secs(40);
+/// What the journal may take over old gaps, while a job waits and while none does.
+const BRIEFLY: Duration = Duration::from_millis(1500);
+const THOROUGHLY: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug)]
+pub enum Stage {
+    Inspect(Effort, Duration),
+    Probe(Probing),
+    Observe(Duration),
+    TakeIn,
+    CloseDisplacedRuns(JobId),
+    Page,
+
+    SyncDrain(Concern),
+    TakeTurn {
+        concern: Concern,
+        had_unsent: bool,
+    },
+    Reconcile(Round),
+    Send(Order, Round),
+
+    GateJob,
+    TurnAway,
+    RequeueRejected(JobId, String),
+    Requeue(JobId, QueuedJob),
+    RequeueVictim,
+    RequeueKilled(JobId),
+    LeaveRequeueNote,
+    TellVictims,
+    Tell(JobId, String),
+    Conclude(JobScript),
+
+    WriteComments(Retries),
+    IdentifyJob(DueComment),
+    Deliver(Delivery),
+    Write(Order, Delivery),
+
+    BeforeStep(JobStep),
+    AfterStep(JobStep),
+    ExplainRerun(JobId),
+    PromiseRequeue(JobId),
+
+    ConsiderRepair,
+    LockRepair(Initiative),
+    RepairRound(Initiative),
+    ChooseRepairStep(Initiative),
+    MayRepair(RepairMethod, Initiative),
+    AwaitDrainCommand,
+    BeginRepair(RepairMethod),
+    Reset,
+    Reboot,
+    Verify {
+        method: RepairMethod,
+        has_passed_test: bool,
+    },
+    BeginTest(RepairMethod, CommandLine),
+    Test(RepairMethod, CommandLine),
+
+    Clear {
+        forgets_baseline: bool,
+    },
+    Pause(Duration),
+
+    BeginErrand,
+    /// An action that nothing depends on. The words say what could not be done.
+    Try(&'static str, Action),
+}
+
+/// Sets the agenda, or hands an answer to the stage that waits for it.
+pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
+    use Stage::*;
+    let inspect = |effort, time_for_old_gaps| [Inspect(effort, time_for_old_gaps), TakeIn, Page];
+    // An administrator's decision covers all that has been logged up to now.
+    let overrule = |stage| vec![Inspect(Effort::LogOnly, Duration::ZERO), TakeIn, stage];
+    let task = &mut decision.task;
+
+    let agenda: Vec<Stage> = match event.clone() {
+        Event::Answer(answer) => return task.answers.push(answer),
+        Event::JobStarts(job) => {
+            task.trigger = job.map_or(Trigger::NoJob, Trigger::JobStarts);
+            let then = [SyncDrain(Concern::Holds), GateJob];
+            [&inspect(Effort::QuickWithRetry, BRIEFLY)[..], &then].concat()
+        }
+        Event::JobEnds(job) => {
+            task.trigger = job.map_or(Trigger::NoJob, Trigger::JobEnds);
+            // A requeue would undo a comment that came before it.
+            let then = [
+                SyncDrain(Concern::Holds),
+                RequeueVictim,
+                WriteComments(Retries::Skip),
+                LeaveRequeueNote,
+                Conclude(JobScript::Epilog),
+            ];
+            [&inspect(Effort::Quick, BRIEFLY)[..], &then].concat()
+        }
+        // The job may go on for days, so a drain does not wait for its epilog.
+        Event::StepStarts(step) => vec![
+            Observe(Duration::ZERO),
+            BeforeStep(step),
+            SyncDrain(Concern::News),
+        ],
+        Event::StepEnds(step) => vec![
+            Observe(Duration::ZERO),
+            AfterStep(step),
+            SyncDrain(Concern::News),
+        ],
+        Event::HealthCheck => {
+            let mut agenda = Vec::new();
+            // The faults that hang a driver are logged too, and must not be lost with a run that is killed
+            // in its probe. But until a probe has named the GPUs, a hold could not say which it is about.
+            if facts.config.timeouts.probe > LONGEST_SAFE_PROBE && !decision.state.gpus.is_empty() {
+                agenda.extend(inspect(Effort::LogOnly, Duration::ZERO));
+                agenda.extend([SyncDrain(Concern::News), TellVictims]);
+            }
+            agenda.extend(inspect(Effort::Quick, THOROUGHLY));
+            agenda.extend([SyncDrain(Concern::Return), TellVictims]);
+            agenda.extend([BeginErrand, ConsiderRepair, WriteComments(Retries::Include)]);
+            agenda
+        }
+        Event::Repair(initiative) => vec![LockRepair(initiative)],
+        Event::Clear { forgets_baseline } => overrule(Clear { forgets_baseline }),
+        Event::Pause(length) => overrule(Pause(length)),
+        Event::Check => vec![
+            Inspect(Effort::Quick, BRIEFLY),
+            TakeIn,
+            SyncDrain(Concern::Holds),
+        ],
+        Event::Status => {
+            task.could_see = !decision.state.blind;
+            vec![SyncDrain(Concern::Return), BeginErrand, ConsiderRepair]
+        }
+        Event::Survey => vec![SyncDrain(Concern::Holds), Inspect(Effort::Full, BRIEFLY)],
+    };
+    task.agenda = agenda.into();
+}
+
+/// Works through the agenda, until a stage needs an answer or none is left.
+pub fn work(decision: &mut Decision, facts: &Facts) {
+    while let Some(stage) = decision.task.agenda.pop_front() {
+        if run(stage.clone(), decision, facts).is_err() {
+            return decision.task.agenda.push_front(stage);
+        }
+        decision.task.answers.clear();
+    }
+    decision.actions.push(Action::Exit(decision.task.exit));
+}
+
+fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
+    use Stage::*;
+    match stage {
+        // Dry-run mode changes nothing outside the node's own records.
+        Page | SyncDrain(_) | RequeueVictim | TellVictims | WriteComments(_)
+            if decision.mode(facts) == Mode::DryRun =>
+        {
+            Ok(())
+        }
+
+        Inspect(effort, time_for_old_gaps) => {
+            inspect::begin(effort, time_for_old_gaps, decision, facts)
+        }
+        Probe(probing) => inspect::probe(probing, decision, facts),
+        Observe(time_for_old_gaps) => inspect::observe(time_for_old_gaps, decision),
+        TakeIn => inspect::take_in(decision, facts),
+        CloseDisplacedRuns(job) => inspect::close_displaced_runs(job, decision),
+        Page => drain::page(decision, facts),
+
+        SyncDrain(concern) => drain::sync(concern, decision, facts),
+        TakeTurn {
+            concern,
+            had_unsent,
+        } => drain::take_turn(concern, had_unsent, decision, facts),
+        Reconcile(round) => drain::reconcile(round, decision, facts),
+        Send(order, round) => drain::send(order, round, decision),
+
+        GateJob => jobs::gate(decision, facts),
+        TurnAway => jobs::turn_away(decision, facts),
+        RequeueRejected(job, fault) => jobs::requeue_rejected(job, &fault, decision, facts),
+        Requeue(job, queued) => jobs::requeue(job, queued, decision, facts),
+        RequeueVictim => jobs::requeue_victim(decision, facts),
+        RequeueKilled(job) => jobs::requeue_killed(job, decision),
+        LeaveRequeueNote => comments::leave_requeue_note(decision, facts),
+        TellVictims => jobs::tell_victims(decision, facts),
+        Tell(job, message) => jobs::tell(job, message, decision),
+        Conclude(script) => jobs::conclude(script, decision, facts),
+
+        WriteComments(retries) => comments::write_all(retries, decision, facts),
+        IdentifyJob(due) => comments::identify_job(due, decision, facts),
+        Deliver(delivery) => comments::deliver(delivery, decision, facts),
+        Write(order, delivery) => comments::write(order, delivery, decision, facts),
+
+        BeforeStep(step) => step::before(&step, decision, facts),
+        AfterStep(step) => step::after(&step, decision, facts),
+        ExplainRerun(job) => step::explain_rerun(job, decision),
+        PromiseRequeue(job) => step::promise_requeue(job, decision),
+
+        ConsiderRepair => repair::consider(decision, facts),
+        LockRepair(initiative) => repair::lock(initiative, decision),
+        RepairRound(initiative) => repair::round(initiative, decision, facts),
+        ChooseRepairStep(initiative) => repair::choose(initiative, decision, facts),
+        MayRepair(method, initiative) => repair::may_repair(method, initiative, decision, facts),
+        AwaitDrainCommand => repair::await_drain_command(decision),
+        BeginRepair(method) => repair::begin(method, decision, facts),
+        Reset => repair::reset(decision, facts),
+        Reboot => repair::reboot(decision),
+        Verify {
+            method,
+            has_passed_test,
+        } => repair::verify(method, has_passed_test, decision, facts),
+        BeginTest(method, command) => repair::begin_test(method, command, decision),
+        Test(method, command) => repair::test(method, command, decision),
+
+        Clear { forgets_baseline } => {
+            if forgets_baseline {
+                operator::forget_baseline(&mut decision.state);
+            }
+            decision
+                .records
+                .extend(operator::clear(&mut decision.state));
+            Ok(())
+        }
+        Pause(length) => {
+            decision
+                .records
+                .extend(operator::pause(&mut decision.state, length, facts.wall));
+            Ok(())
+        }
+        BeginErrand => {
+            decision.begin_errand(facts);
+            Ok(())
+        }
+        Try(doing, action) => {
+            let reply = decision.perform(action)?;
+            decision.or_complain(doing, reply);
+            Ok(())
+        }
+    }
+}

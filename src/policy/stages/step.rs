@@ -1,0 +1,134 @@
+//! Tells a step's user what has hit the job. A step never probes: it may not see every GPU.
+
+use std::time::Duration;
+
+use super::jobs::setting;
+use super::{Stage, inspect};
+use crate::model::{Blame, JobId, JobStep, Mode, Run, StepMode};
+use crate::policy::attribution::comment::{self, Entry};
+use crate::policy::attribution::{self, wording};
+use crate::policy::task::{Flow, ask};
+use crate::policy::{Decision, Exit, Facts, requeue};
+
+// Both are inside the plugin's deadlines.
+const TIME_FOR_SLURM_AT_START: Duration = Duration::from_secs(1);
+const TIME_FOR_SLURM_AT_END: Duration = Duration::from_secs(3);
+
+pub fn before(step: &JobStep, decision: &mut Decision, facts: &Facts) -> Flow {
+    let Some(run) = catch_up(step, TIME_FOR_SLURM_AT_START, decision, facts)? else {
+        return say(step, nothing_to_report(step, facts), decision);
+    };
+    if step.mode == Some(StepMode::Report) {
+        say(
+            step,
+            wording::layout(&run, &decision.state, facts.node),
+            decision,
+        )?;
+    }
+    if let Some(fault) = attribution::standing_fault(&run, &step.gpus) {
+        let is_refused =
+            step.mode == Some(StepMode::Strict) && decision.mode(facts) == Mode::Enforce;
+        if is_refused {
+            decision.task.exit = Exit::RefuseStep;
+        }
+        let lines = wording::before_step(&run, fault, is_refused, &setting(decision, facts));
+        say(step, lines, decision)?;
+    }
+    let is_a_rerun = step.is_batch && run.wants_requeue && run.restarts > 0;
+    decision.then((is_a_rerun && may_speak(step)).then_some(Stage::ExplainRerun(run.job)))
+}
+
+pub fn after(step: &JobStep, decision: &mut Decision, facts: &Facts) -> Flow {
+    let Some(run) = catch_up(step, TIME_FOR_SLURM_AT_END, decision, facts)? else {
+        return say(
+            step,
+            nothing_to_report(step, facts).filter(|_| step.is_last),
+            decision,
+        );
+    };
+    // A quiet step leaves the news for one that may speak.
+    let saved_run = decision
+        .state
+        .open_run(step.job)
+        .filter(|_| may_speak(step));
+    let Some(news) = saved_run.and_then(attribution::take_news) else {
+        let is_due = step.is_last && step.mode == Some(StepMode::Report);
+        return say(
+            step,
+            is_due.then(|| wording::summary(&run, facts.node)),
+            decision,
+        );
+    };
+    say(
+        step,
+        wording::verdict(&run, &news, &setting(decision, facts)),
+        decision,
+    )?;
+    if !run.wants_requeue || news.blame != Blame::Hardware {
+        return Ok(());
+    }
+    match requeue::refusal(&run, decision.mode(facts), facts.config.jobs.max_requeues) {
+        None => decision.then([Stage::PromiseRequeue(run.job)]),
+        refusal => say(
+            step,
+            [wording::requeue_outlook(refusal).to_owned()],
+            decision,
+        ),
+    }
+}
+
+/// Takes in the log, and returns the job's run. With nothing new there, a step writes nothing.
+fn catch_up(
+    step: &JobStep,
+    time_for_slurm: Duration,
+    decision: &mut Decision,
+    facts: &Facts,
+) -> Flow<Option<Run>> {
+    decision.task.last_deadline = Some(facts.clock.plus(time_for_slurm));
+    decision.begin_errand(facts);
+    let log = decision.task.observation.as_ref().map(|seen| &seen.log);
+    if log.is_some_and(|log| !log.events.is_empty() || !log.gaps.is_empty()) {
+        inspect::take_in(decision, facts)?;
+    }
+    Ok(decision.state.open_run(step.job).cloned())
+}
+
+fn nothing_to_report(step: &JobStep, facts: &Facts) -> Option<String> {
+    const WHY: &str = "it has no GPUs, or gpuvet-prolog did not run";
+    (step.mode == Some(StepMode::Report))
+        .then(|| format!("{}: nothing to report; {WHY}.", facts.node))
+}
+
+fn may_speak(step: &JobStep) -> bool {
+    step.mode != Some(StepMode::Quiet)
+}
+
+fn say(step: &JobStep, lines: impl IntoIterator<Item = String>, decision: &mut Decision) -> Flow {
+    let lines = lines.into_iter().filter(|_| may_speak(step));
+    lines.for_each(|line| decision.say(line));
+    Ok(())
+}
+
+pub fn explain_rerun(job: JobId, decision: &mut Decision) -> Flow {
+    let text = match ask!(decision, Job(job))? {
+        Ok(Some(queued)) => ask!(decision, LiveComment(queued))?.unwrap_or_default(),
+        Ok(None) | Err(_) => String::new(),
+    };
+    let note = comment::parse(&text)
+        .into_iter()
+        .find_map(|entry| match entry {
+            Entry::Requeued { text } => Some(text),
+            _ => None,
+        });
+    decision.say(wording::rerun(note.as_deref()));
+    Ok(())
+}
+
+/// A cancelled job's steps end too, and it must not wait for a rerun.
+pub fn promise_requeue(job: JobId, decision: &mut Decision) -> Flow {
+    let queued = ask!(decision, Job(job))?.ok().flatten();
+    if !queued.as_ref().is_some_and(requeue::is_ruled_out) {
+        decision.say(wording::requeue_outlook(None));
+    }
+    Ok(())
+}
