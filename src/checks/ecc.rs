@@ -1,7 +1,7 @@
 //! `ecc`: memory errors, and the driver's flags about them.
 
 use super::{Node, Outcome, Problem, Rule, RuleResult};
-use crate::model::{Drain, Gpu, Reading, Remedy, Signal, Uptime};
+use crate::model::{Drain, Gpu, Reading, Remedy, Signal};
 
 pub const RULES: &[Rule] = &[
     (Signal::SramThreshold, sram_threshold),
@@ -72,12 +72,12 @@ fn uncorrectable_errors(gpu: &Gpu, node: &Node) -> RuleResult {
 fn corrected_errors(gpu: &Gpu, node: &Node) -> RuleResult {
     let now = *gpu.memory.corrected_errors.or_why_not()?;
     // The count restarts with the driver, so at worst it has grown from zero since boot.
-    let last_look = node
+    let before = node
         .known(gpu)
-        .and_then(|known| Some((known.counts.corrected_errors?, known.counts.read_at)));
-    let (before, read_at) = last_look.unwrap_or((0, Uptime::default()));
-    let added = now.saturating_sub(before);
-    let seconds = node.now.uptime.since(read_at).as_secs().max(1);
+        .and_then(|known| known.counts.corrected_errors())
+        .unwrap_or_default();
+    let added = now.saturating_sub(before.count);
+    let seconds = node.now.uptime.since(before.read_at).as_secs().max(1);
 
     let reaches =
         |threshold: Threshold| added >= threshold.errors && added / seconds >= threshold.per_second;

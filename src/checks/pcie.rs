@@ -30,14 +30,12 @@ fn link(gpu: &Gpu, node: &Node) -> RuleResult {
 
 fn replays(gpu: &Gpu, node: &Node) -> RuleResult {
     let now = *gpu.condition.pcie_replays.or_why_not()?;
-    let last_look = node
-        .known(gpu)
-        .and_then(|known| Some((known.counts.pcie_replays?, known.counts.read_at)));
-    let Some((before, read_at)) = last_look else {
+    let known = node.known(gpu);
+    let Some(before) = known.and_then(|known| known.counts.pcie_replays()) else {
         return Ok(Outcome::Good);
     };
-    let added = now.saturating_sub(before);
-    let minutes = (node.now.uptime.since(read_at).as_secs_f64() / 60.0).max(1.0);
+    let added = now.saturating_sub(before.count);
+    let minutes = (node.now.uptime.since(before.read_at).as_secs_f64() / 60.0).max(1.0);
     let lanes = f64::from(*gpu.condition.pcie_width.or_why_not()?);
     let generation = *gpu.condition.pcie_generation.or_why_not()?;
     // Each generation doubles the speed. A power function would make every hook load libm.

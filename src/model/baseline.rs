@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Board, ByLink, FarEnd, GpuId, LinkCounter, Uptime};
+use super::{Board, ByLink, FarEnd, Gpu, GpuId, LinkCounter, Reading, Uptime};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,12 +26,59 @@ pub struct KnownGpu {
     pub counts: Counts,
 }
 
+/// The last good reading of each counter.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counts {
-    pub read_at: Uptime,
+    /// When the GPU last answered, which is the only time that the first release saves.
+    read_at: Uptime,
     pub links: BTreeMap<LinkCounter, ByLink<u64>>,
-    pub corrected_errors: Option<u64>,
+    corrected_errors: Option<u64>,
+    corrected_errors_read_at: Option<Uptime>,
     pub uncorrectable_errors: Option<u64>,
-    pub pcie_replays: Option<u64>,
+    pcie_replays: Option<u64>,
+    pcie_replays_read_at: Option<Uptime>,
+}
+
+/// A counter that is judged by its rate. It has a time of its own, since any one read can fail.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct TimedCount {
+    pub count: u64,
+    pub read_at: Uptime,
+}
+
+impl Counts {
+    pub fn corrected_errors(&self) -> Option<TimedCount> {
+        self.timed(self.corrected_errors, self.corrected_errors_read_at)
+    }
+
+    pub fn pcie_replays(&self) -> Option<TimedCount> {
+        self.timed(self.pcie_replays, self.pcie_replays_read_at)
+    }
+
+    fn timed(&self, count: Option<u64>, read_at: Option<Uptime>) -> Option<TimedCount> {
+        Some(TimedCount {
+            count: count?,
+            read_at: read_at.unwrap_or(self.read_at),
+        })
+    }
+
+    /// A reading that failed leaves the last good one in place, with its time.
+    pub fn learn(&mut self, gpu: &Gpu, now: Uptime) {
+        let latest = |read: &Reading<u64>, kept: Option<TimedCount>| {
+            let kept = kept.map(|kept| (kept.count, kept.read_at));
+            read.value().map(|count| (*count, now)).or(kept).unzip()
+        };
+        (self.corrected_errors, self.corrected_errors_read_at) =
+            latest(&gpu.memory.corrected_errors, self.corrected_errors());
+        (self.pcie_replays, self.pcie_replays_read_at) =
+            latest(&gpu.condition.pcie_replays, self.pcie_replays());
+        if let Some(count) = gpu.memory.uncorrectable_errors.value() {
+            self.uncorrectable_errors = Some(*count);
+        }
+        for (counter, values) in &gpu.nvlink.counters {
+            self.links.entry(*counter).or_default().extend(values);
+        }
+        self.read_at = now;
+    }
 }

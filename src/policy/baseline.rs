@@ -77,19 +77,5 @@ fn learn(known: &mut KnownGpu, gpu: &Gpu, now: &Moment) {
         let read = gpu.nvlink.far_ends.get(&link).filter(is_news);
         refresh(kept, read);
     }
-
-    let counts = &mut known.counts;
-    counts.read_at = now.uptime;
-    refresh(
-        &mut counts.corrected_errors,
-        gpu.memory.corrected_errors.value(),
-    );
-    refresh(
-        &mut counts.uncorrectable_errors,
-        gpu.memory.uncorrectable_errors.value(),
-    );
-    refresh(&mut counts.pcie_replays, gpu.condition.pcie_replays.value());
-    for (counter, values) in &gpu.nvlink.counters {
-        counts.links.entry(*counter).or_default().extend(values);
-    }
+    known.counts.learn(gpu, now.uptime);
 }

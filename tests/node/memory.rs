@@ -92,3 +92,22 @@ fn corrected_errors_need_both_a_count_and_a_rate() {
         assert_finds(&node, findings);
     }
 }
+
+#[test]
+fn a_failed_read_does_not_shorten_the_time_of_the_next_rate() {
+    let node = familiar(Board::T4);
+    node.later(86_400);
+    node.inject(Call::Field(3).fails(code::UNKNOWN));
+    node.inject(Call::PcieReplayCounter.fails(code::UNKNOWN));
+    node.healthcheck().success();
+
+    node.later(300);
+    node.heal();
+    // Within five minutes, these would be a storm and a bad PCIe link.
+    node.edit(|scenario| {
+        scenario.gpus[0].memory.corrected = Some(20_000_000);
+        scenario.gpus[0].pcie.replays += 1_000;
+    });
+    let answer = assert_finds(&node, &["GPU0 ecc: warning"]);
+    assert_contains(answer.text("/findings/0/message"), "in 87300 s");
+}
