@@ -23,4 +23,5 @@ mod lost_evidence;
 mod verdicts;
 
 mod bad_input;
+mod full_disks;
 mod nvml_failures;

@@ -66,9 +66,11 @@ pub fn serve_if_asked() {
     exit_at_once();
 }
 
+/// A lost line could hide a fault. The parent takes a clean exit with no last line for a full disk.
 fn send(line: &Line) {
-    // The parent reports a transcript that is cut short.
-    let _ = line.write(std::io::stdout());
+    if line.write(std::io::stdout()).is_err() {
+        exit_at_once();
+    }
 }
 
 fn probe(library: &Path, host_root: &Path, depth: Depth) -> ProbeEnd {

@@ -2,7 +2,8 @@
 //!
 //! A call into the driver can hang for ever, beyond the reach of SIGKILL, so no hook makes one itself.
 //! The child writes each reading, as it comes, to the file that is also the lock. That one file then
-//! tells a queued hook who is probing, since when, and what they found.
+//! tells a queued hook who is probing, since when, and what they found. It is in the run directory or,
+//! when that has no room, in the state directory.
 
 mod child;
 mod device;
@@ -24,6 +25,7 @@ use transcript::{Line, Transcript};
 
 pub use child::serve_if_asked;
 
+const LOCK: &str = "probe.lock";
 const QUEUE_POLL: Duration = Duration::from_millis(10);
 /// Far longer than a new holder takes to replace the last one's transcript.
 const HANDOVER: Duration = Duration::from_secs(1);
@@ -33,31 +35,34 @@ const HANDOVER: Duration = Duration::from_secs(1);
 /// If that takes a child of our own, `on_start` is called once it runs. That must not block, since
 /// other hooks take a lock that is held too long for a hung driver.
 pub fn probe(config: &Config, depth: Depth, on_start: impl FnOnce()) -> Probe {
-    let asked = boot_clock();
-    // A user who cannot join the queue probes outside it.
-    let file = open_private(&config.paths.run_dir().join("probe.lock"))
-        .or_else(|_| process::scratch_file());
-    let request = Request {
+    let mut request = Request {
         config,
         depth,
-        asked,
+        asked: boot_clock(),
+        on_start: Some(on_start),
     };
-    file.and_then(|file| request.serve(&file, on_start))
+    // Each file is closed before the next is tried, or those queued for it would see a hung holder.
+    let mut serve = |file: io::Result<File>| request.serve(&file?);
+    serve(open_private(&config.paths.run_dir().join(LOCK)))
+        .or_else(|_| serve(open_private(&config.paths.state_dir.join(LOCK))))
+        // A user who cannot join the queue probes outside it, and so does a node with full disks.
+        .or_else(|_| serve(process::scratch_file()))
         .unwrap_or_else(|error| Probe {
-            began: asked,
+            began: request.asked,
             end: ProbeEnd::CouldNotRun(format!("cannot run the NVML probe: {error}")),
             ..Probe::default()
         })
 }
 
-struct Request<'a> {
+struct Request<'a, F> {
     config: &'a Config,
     depth: Depth,
     asked: Uptime,
+    on_start: Option<F>,
 }
 
-impl Request<'_> {
-    fn serve(&self, file: &File, on_start: impl FnOnce()) -> io::Result<Probe> {
+impl<F: FnOnce()> Request<'_, F> {
+    fn serve(&mut self, file: &File) -> io::Result<Probe> {
         let limit = self.config.timeouts.probe;
         let mut watched: Option<(Option<Uptime>, Uptime)> = None;
         loop {
@@ -94,11 +99,13 @@ impl Request<'_> {
                 return Ok(last.probe);
             }
         }
-        self.run_child(file, on_start)
+        self.run_child(file)
     }
 
     fn is_answered_by(&self, probe: &Probe) -> bool {
         match probe.end {
+            // In the state directory, a transcript outlasts its boot.
+            _ if probe.began > boot_clock() => false,
             // It was still hanging when we asked, and sixty hooks should not find that out in turn.
             ProbeEnd::Hung(limit) => self.asked.since(probe.began) <= limit,
             // Another job's device cgroup may have hidden GPUs that we can see.
@@ -107,7 +114,7 @@ impl Request<'_> {
     }
 
     /// The child shares the locked file, so the lock stays taken for as long as the child lives.
-    fn run_child(&self, file: &File, on_start: impl FnOnce()) -> io::Result<Probe> {
+    fn run_child(&mut self, file: &File) -> io::Result<Probe> {
         let limit = self.config.timeouts.probe;
         transcript::begin(file, boot_clock(), self.depth)?;
 
@@ -124,7 +131,9 @@ impl Request<'_> {
             .process_group(0)
             .spawn()?;
         let deadline = Deadline::after(limit);
-        on_start();
+        if let Some(on_start) = self.on_start.take() {
+            on_start();
+        }
         process::await_input(last_word.as_fd(), deadline);
         // Read while the kernel takes the child down. That is waited for all the same, because
         // whatever runs next may want to reset a GPU, which fails while it has a client.
@@ -138,11 +147,15 @@ impl Request<'_> {
         if !has_ended {
             probe.end = match status {
                 None => ProbeEnd::Hung(limit),
+                Some(status) if status.success() => {
+                    return Err(io::Error::other("it could not write its readings"));
+                }
                 Some(status) => {
                     ProbeEnd::CouldNotRun(format!("the NVML probe ended early ({status})"))
                 }
             };
-            Line::Ended(probe.end.clone()).write(file)?;
+            // This only spares the hooks in the queue a probe of their own.
+            let _ = Line::Ended(probe.end.clone()).write(file);
         }
         Ok(probe)
     }

@@ -12,6 +12,9 @@ use crate::model::{
     Peer, Probe, ProbeEnd, Reading, Response, Uptime,
 };
 
+/// Several times what a survey of eight GPUs writes.
+const ROOM_BYTES: u64 = 128 * 1024;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Line {
     Began {
@@ -55,8 +58,13 @@ impl Line {
     }
 }
 
-/// Replaces the last probe's transcript.
+/// Replaces the last probe's transcript, if the new one is likely to fit.
 pub fn begin(mut file: &File, at: Uptime, depth: Depth) -> io::Result<()> {
+    let disk = rustix::fs::fstatvfs(file)?;
+    let has_a_limit = disk.f_blocks > 0;
+    if has_a_limit && disk.f_bfree.saturating_mul(disk.f_frsize) < ROOM_BYTES {
+        return Err(io::ErrorKind::StorageFull.into());
+    }
     // Where /run is on ext4, a file that was cut to nothing is flushed to disk when it is closed.
     // So one byte stays, as a line of its own.
     file.set_len(1)?;

@@ -101,6 +101,11 @@ impl Node {
         self.simulator.library()
     }
 
+    /// The file that the simulated library reads when NVML starts.
+    pub fn scenario_file(&self) -> PathBuf {
+        self.simulator.scenario_file()
+    }
+
     /// The configuration file.
     pub fn config(&self) -> PathBuf {
         self.site.config()
