@@ -3,11 +3,9 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::wiring::may_have_mig;
-use super::{CheckResults, Node, Outcome, Problem, Rule, RuleResult};
-use crate::model::{
-    Architecture, Drain, Fabric, FabricState, Gpu, Hardware, NvmlCode, Remedy, Signal,
-};
+use super::wiring::{board, has_switch_links, may_have_mig};
+use super::{Node, Outcome, Problem, Rule, RuleResult, fabric_manager};
+use crate::model::{Drain, Fabric, FabricState, Gpu, NvmlCode, Remedy, Signal};
 
 pub const RULES: &[Rule] = &[
     (Signal::Fabric, membership),
@@ -55,7 +53,11 @@ pub fn is_attached(gpu: &Gpu) -> bool {
 }
 
 pub fn is_joining(gpu: &Gpu) -> bool {
-    is_attached(gpu) && joined(gpu).is_none()
+    is_attached(gpu) && !has_joined(gpu)
+}
+
+pub fn has_joined(gpu: &Gpu) -> bool {
+    joined(gpu).is_some()
 }
 
 fn joined(gpu: &Gpu) -> Option<&Fabric> {
@@ -77,7 +79,7 @@ pub fn are_kept_apart(left: &Gpu, right: &Gpu) -> bool {
 /// The GPU's fabric, or why it is not meant to be in one.
 fn attachment<'a>(gpu: &'a Gpu, node: &Node) -> Result<&'a Fabric, String> {
     let fabric = gpu.fabric.or_why_not()?;
-    if !is_attached(gpu) {
+    if !is_attached(gpu) && !should_be_attached(gpu, node) {
         return Err("not attached to a fabric".into());
     }
     if may_have_mig(gpu) || node.hardware.host.nvlink_disabled {
@@ -92,13 +94,34 @@ fn attachment<'a>(gpu: &'a Gpu, node: &Node) -> Result<&'a Fabric, String> {
     Ok(fabric)
 }
 
+/// A GPU that has lost its fabric gives the same answer as one on a board with no switch.
+fn should_be_attached(gpu: &Gpu, node: &Node) -> bool {
+    (is_made_for_a_rack(gpu) && has_switch_links(gpu)) || was_attached(gpu, node)
+}
+
+fn is_made_for_a_rack(gpu: &Gpu) -> bool {
+    board(gpu).is_some_and(|board| board.needs_fabric)
+}
+
+/// A lone GPU may have been given to another virtual machine since.
+fn was_attached(gpu: &Gpu, node: &Node) -> bool {
+    let known = node.known(gpu);
+    node.gpus().len() > 1 && known.is_some_and(|known| known.has_been_in_a_fabric)
+}
+
 fn membership(gpu: &Gpu, node: &Node) -> RuleResult {
     let fabric = attachment(gpu, node)?;
     let wait = Drain::live(Remedy::Wait);
     match fabric.state {
-        FabricState::NOT_STARTED => Problem::new("has not begun to join")
-            .detail("is the Fabric Manager running?")
-            .drain(wait),
+        FabricState::UNSUPPORTED if was_attached(gpu, node) => Problem::new("has lost its fabric")
+            .drain(node.live_fault(Remedy::Reset).inferred().killing_jobs()),
+        FabricState::UNSUPPORTED => Problem::new("reports no fabric")
+            .detail("its links lead to switches")
+            .warn_unchecked(),
+        FabricState::NOT_STARTED | FabricState::IN_PROGRESS if awaits_its_manager(gpu, node) => {
+            Problem::new("cannot join: no Fabric Manager is running").drain(wait)
+        }
+        FabricState::NOT_STARTED => Problem::new("has not begun to join").drain(wait),
         FabricState::IN_PROGRESS => Problem::new("is still joining").drain(wait),
         FabricState::COMPLETE if fabric.status != 0 => Problem::new("failed to join")
             .detail(NvmlCode(fabric.status).to_string())
@@ -108,9 +131,16 @@ fn membership(gpu: &Gpu, node: &Node) -> RuleResult {
     }
 }
 
+/// A rack's Fabric Manager runs on its switches.
+fn awaits_its_manager(gpu: &Gpu, node: &Node) -> bool {
+    fabric_manager::is_absent(node)
+        && !is_made_for_a_rack(gpu)
+        && !node.gpus().iter().any(has_joined)
+}
+
 fn health(gpu: &Gpu, node: &Node) -> RuleResult {
     let fabric = attachment(gpu, node)?;
-    if joined(gpu).is_none() {
+    if !has_joined(gpu) {
         return Err("the GPU has not joined the fabric".into());
     }
     let mask = fabric.health_mask.ok_or("not reported by this driver")?;
@@ -172,21 +202,4 @@ fn domain(gpu: &Gpu, node: &Node) -> RuleResult {
     Problem::new("is in another NVLink domain than its siblings")
         .detail(format!("cluster {cluster}, clique {clique}"))
         .warn()
-}
-
-/// A100 switch boards need the Fabric Manager, but NVML does not show when it has died.
-pub fn depends_on_fabric_manager(hardware: &Hardware) -> bool {
-    let is_blind =
-        |gpu: &Gpu| gpu.board.architecture == Some(Architecture::AMPERE) && !is_attached(gpu);
-    hardware.host.nvswitches > 0 && hardware.probe.gpus.iter().any(is_blind)
-}
-
-pub fn judge_node(node: &Node, results: &mut CheckResults) {
-    let result = match node.hardware.host.fabric_manager_running {
-        Some(false) if !node.just_booted() => Problem::new("Fabric Manager is not running")
-            .detail("CUDA may fail with error 802")
-            .warn(),
-        _ => Ok(Outcome::NotApplicable),
-    };
-    results.add(Signal::FabricManager, None, result);
 }

@@ -5,6 +5,7 @@
 mod boards;
 mod ecc;
 mod fabric;
+pub mod fabric_manager;
 mod gpus;
 mod identify;
 mod kernel_log;
@@ -23,7 +24,7 @@ use crate::model::{
     Drain, Gpu, GpuId, Hardware, KnownGpu, Moment, PciAddress, Policy, Remedy, Signal, State,
 };
 
-pub use fabric::{Health, depends_on_fabric_manager, health_complaints};
+pub use fabric::{Health, has_joined, health_complaints};
 pub use gpus::expected_gpus;
 pub use identify::identify;
 pub use kernel_log::{LogCoverage, incidents, logged_symptom};
@@ -80,7 +81,7 @@ pub fn judge(facts: NodeFacts, log: &LogCoverage, incidents: &[Incident]) -> Che
             state,
         };
         gpus::judge_node(&node, &mut results);
-        fabric::judge_node(&node, &mut results);
+        fabric_manager::judge_node(&node, &mut results);
         for (signal, rule) in RULES.into_iter().flatten() {
             for gpu in node.gpus() {
                 results.add(*signal, Some(&gpu.id), rule(gpu, &node));

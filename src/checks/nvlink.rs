@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::boards::has_grace_cpu;
 use super::wiring::{self, UNREADABLE, far_end, links_up, may_have_mig};
-use super::{Node, Outcome, Problem, Rule, RuleResult, fabric};
+use super::{Node, Outcome, Problem, Rule, RuleResult, fabric, fabric_manager};
 use crate::model::{Drain, FarEnd, Gpu, LinkIndex, Reading, Remedy, Response, Signal, counted};
 
 pub const RULES: &[Rule] = &[
@@ -22,6 +22,12 @@ fn links(gpu: &Gpu, node: &Node) -> RuleResult {
     };
     if up + unreadable >= expected {
         return Err(UNREADABLE.into());
+    }
+
+    if is_untrained(gpu, node) {
+        let drain = Drain::live(Remedy::Wait);
+        return Problem::new("has no link up: no Fabric Manager is running")
+            .drain(Drain { certainty, ..drain });
     }
 
     // Where it is known which links used to work, the ones that never did are left out.
@@ -56,6 +62,12 @@ fn links(gpu: &Gpu, node: &Node) -> RuleResult {
             certainty,
             ..link_remedy(node)
         })
+}
+
+/// Before Hopper it is the Fabric Manager that brings the links up, so no reset would.
+fn is_untrained(gpu: &Gpu, node: &Node) -> bool {
+    let none_is_up = node.gpus().iter().all(|gpu| links_up(gpu) == 0);
+    fabric_manager::is_missing(node) && !fabric::is_attached(gpu) && none_is_up
 }
 
 /// No link is known to be missing, which is good news only if enough is known.
@@ -130,6 +142,9 @@ fn peer_access(gpu: &Gpu, node: &Node) -> RuleResult {
     }
     if gpu.peers.len() + 1 < node.gpus().len() || !node.hardware.probe.hidden.is_empty() {
         return Err("not every peer could be asked".into());
+    }
+    if fabric_manager::is_missing(node) {
+        return Err("no Fabric Manager is running".into());
     }
     let is_ready = |gpu: &Gpu| !may_have_mig(gpu) && !fabric::is_joining(gpu);
     if !node.gpus().iter().all(is_ready) {

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::sysfs::{self, NoClock};
-use super::{KmsgReader, boot_clock, nvml};
+use super::{KmsgReader, boot_clock, fabric_manager, nvml};
 use crate::checks;
 use crate::model::config::Config;
 use crate::model::{Depth, Hardware, Host, Moment, Observation, Probe, State};
@@ -108,10 +108,7 @@ impl<'a> Inspector<'a> {
         };
 
         checks::identify(&mut hardware, state);
-        if checks::depends_on_fabric_manager(&hardware) {
-            hardware.host.fabric_manager_running =
-                Some(sysfs::fabric_manager_is_running(&self.config.paths));
-        }
+        fabric_manager::look_for(paths, state, &mut hardware);
         hardware
     }
 }

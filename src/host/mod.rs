@@ -4,6 +4,7 @@
 
 mod config_file;
 mod deadline;
+mod fabric_manager;
 pub mod hardware;
 mod journal;
 mod kmsg;

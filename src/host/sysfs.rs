@@ -68,7 +68,7 @@ pub fn read(paths: &Paths, depth: Depth) -> Host {
             Some(kind @ (VGA_CONTROLLER | COMPUTE_CONTROLLER)) => {
                 host.bus.extend(bus_gpu(&device, kind, depth))
             }
-            Some(OTHER_BRIDGE) if driver(&device).as_deref() != Some("vfio-pci") => {
+            Some(OTHER_BRIDGE) if !driver(&device).as_deref().is_some_and(is_for_a_guest) => {
                 host.nvswitches += 1
             }
             _ => {}
@@ -85,7 +85,7 @@ fn bus_gpu(device: &Path, class: &str, depth: Depth) -> Option<BusGpu> {
     }
     let owner = match driver(device).as_deref() {
         Some("nvidia") => BusOwner::Us,
-        Some(name) if name.contains("vfio") || name == "pci-stub" => BusOwner::Passthrough,
+        Some(name) if is_for_a_guest(name) => BusOwner::Passthrough,
         _ if class == VGA_CONTROLLER => BusOwner::Display,
         _ => BusOwner::Us,
     };
@@ -96,6 +96,10 @@ fn bus_gpu(device: &Path, class: &str, depth: Depth) -> Option<BusGpu> {
         numa_node: surveyed("numa_node").and_then(|node| node.parse().ok()),
         cpus: surveyed("local_cpulist"),
     })
+}
+
+fn is_for_a_guest(driver: &str) -> bool {
+    driver.contains("vfio") || driver == "pci-stub"
 }
 
 pub fn has_nvidias_driver(paths: &Paths, gpu: PciAddress) -> bool {
@@ -111,12 +115,6 @@ fn driver(device: &Path) -> Option<String> {
             .to_str()?
             .to_owned(),
     )
-}
-
-pub fn fabric_manager_is_running(paths: &Paths) -> bool {
-    // The kernel cuts a process's name to 15 bytes.
-    entries(&paths.on_host("proc"))
-        .any(|process| attribute(&process, "comm").as_deref() == Some("nv-fabricmanage"))
 }
 
 pub(super) fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {

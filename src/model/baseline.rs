@@ -1,10 +1,10 @@
-//! What each GPU showed while it still answered.
+//! What the node showed before: each GPU while it still answered, and the Fabric Manager.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Board, ByLink, FarEnd, Gpu, GpuId, LinkCounter, Reading, Uptime};
+use super::{Board, BootId, ByLink, FarEnd, Gpu, GpuId, LinkCounter, Process, Reading, Uptime};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,6 +19,7 @@ pub struct KnownGpu {
     pub reports_pending_remaps: bool,
     /// Every link seen working, with its far end once a survey has asked.
     pub links: ByLink<Option<FarEnd>>,
+    pub has_been_in_a_fabric: bool,
     pub hottest_celsius: Option<u32>,
     pub best_pcie_width: Option<u32>,
     pub best_pcie_generation: Option<u32>,
@@ -80,5 +81,34 @@ impl Counts {
             self.links.entry(*counter).or_default().extend(values);
         }
         self.read_at = now;
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KnownFabricManager {
+    /// In any boot.
+    pub was_seen: bool,
+    /// The boot that the other fields speak of.
+    pub boot: BootId,
+    pub last_process: Option<Process>,
+    pub missing_since: Option<Uptime>,
+    pub gpus_joined: Joined,
+}
+
+/// Under which Fabric Manager the GPUs joined their fabric. They stay joined until they are reset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Joined {
+    #[default]
+    NotYet,
+    UnderThisOne,
+    UnderAnEarlierOne,
+}
+
+impl KnownFabricManager {
+    /// For when the GPUs have been reset, and so have joined afresh.
+    pub fn forget_restart(&mut self) {
+        self.gpus_joined = Joined::NotYet;
     }
 }

@@ -211,6 +211,7 @@ impl Symptom {
                 },
             ) => format!("{title} {gpu} {summary} ({pci})"),
             Some(gpu) => format!("{title} {gpu} {summary}"),
+            None if self.signal == Signal::FabricManager => summary.clone(),
             None => format!("{title} {summary}"),
         }
     }

@@ -50,8 +50,17 @@ pub struct Host {
     pub module_version: Option<String>,
     pub nvlink_disabled: bool,
     pub xid_logging_disabled: bool,
-    /// Looked for only where NVML cannot tell.
+    /// `None` where it was not looked for, or where other users' processes are hidden from us.
     pub fabric_manager_running: Option<bool>,
+    pub fabric_manager: Option<Process>,
+}
+
+/// One run of a program. Within a boot, no two have both the same pid and the same start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    /// In clock ticks since the boot.
+    pub started: u64,
 }
 
 impl Host {

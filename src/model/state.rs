@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cause, Cursor, DrainStatus, DueComment, GpuId, Hold, JobId, KnownGpu, LogGap, Mode, Moment,
-    OurDrain, PastHold, Policy, Record, RepairAttempt, Run, RunningTime, Signal, Symptom, Uptime,
-    released,
+    Cause, Cursor, DrainStatus, DueComment, GpuId, Hold, JobId, KnownFabricManager, KnownGpu,
+    LogGap, Mode, Moment, OurDrain, PastHold, Policy, Record, RepairAttempt, Run, RunningTime,
+    Signal, Symptom, Uptime, released,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,7 @@ pub struct State {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread_gaps: Vec<LogGap>,
     pub gpus: Vec<KnownGpu>,
+    pub fabric_manager: KnownFabricManager,
 
     #[serde(with = "released::items")]
     pub holds: Vec<Hold>,

@@ -1,6 +1,6 @@
 //! Keeps what each GPU shows while it answers, to name it and compare with later.
 
-use crate::checks::CheckResults;
+use crate::checks::{self, CheckResults, fabric_manager};
 use crate::model::{FarEnd, Gpu, Hardware, KnownGpu, Moment, Response, Signal, State};
 
 pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, now: &Moment) {
@@ -10,6 +10,8 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
     if not_checked.all(|skipped| skipped.signal != Signal::Driver) {
         state.last_probe = probe.began;
     }
+
+    state.fabric_manager = fabric_manager::updated(hardware, state, now);
 
     // With GPUs missing or hidden, NVML renumbers the rest, and the absent ones must not be forgotten.
     let sees_them_all = results.is_fit(Signal::Presence, None) && probe.hidden.is_empty();
@@ -56,6 +58,7 @@ fn learn(known: &mut KnownGpu, gpu: &Gpu, now: &Moment) {
 
     known.board = gpu.board.clone();
     known.reports_pending_remaps = gpu.memory.reports_pending_remaps();
+    known.has_been_in_a_fabric |= checks::has_joined(gpu);
     known.hottest_celsius = known
         .hottest_celsius
         .max(gpu.condition.celsius.value().copied());

@@ -13,6 +13,7 @@ pub fn clear(state: &mut State) -> Vec<Record> {
     records.extend(holds::release_dry_run(state, |_| Some(Release::Cleared)));
     state.past_holds.clear();
     state.unread_gaps.clear();
+    state.fabric_manager.forget_restart();
     records
 }
 

@@ -85,6 +85,9 @@ pub fn reach(state: &mut State, stage: RepairStage) {
     if let Some(attempt) = &mut state.repair {
         attempt.stage = stage;
     }
+    if stage == RepairStage::Done {
+        state.fabric_manager.forget_restart();
+    }
 }
 
 /// What a probe after the repair shows.

@@ -21,7 +21,7 @@ fn a_healthy_node_is_one_line_that_admits_what_was_not_checked() {
     assert_eq!(check(Board::H100), "n1: healthy, 8 GPUs");
     assert_eq!(
         check(Board::A100),
-        "n1: healthy, 8 GPUs (not checked: fabric; partly checked: ecc)"
+        "n1: healthy, 8 GPUs (partly checked: fabric, ecc)"
     );
     assert_eq!(check(Board::NoGpu), "n1: no NVIDIA GPU, nothing to check");
 }

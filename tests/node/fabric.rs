@@ -1,10 +1,11 @@
 //! The `fabric` check.
 
-use rig::sim::Fabric;
-use rig::{Board, Call, Node, code};
+use rig::sim::{Fabric, Gpu};
+use rig::{Board, Call, code};
 
 use crate::support::{
-    assert_contains, assert_finds, assert_healthy, is_unchecked, variant, with_gpu,
+    assert_contains, assert_finds, assert_finds_on_all, assert_healthy, familiar, is_unchecked,
+    variant, with_gpu,
 };
 
 const NOT_STARTED: u8 = 1;
@@ -15,7 +16,7 @@ const DEGRADED_BANDWIDTH: u32 = 0x1a9;
 fn each_part_of_the_fabric_state_is_judged() {
     type Change = fn(&mut Fabric);
     let cases: [(Change, &str, &str); 8] = [
-        (|it| it.state = NOT_STARTED, "wait", "Fabric Manager"),
+        (|it| it.state = NOT_STARTED, "wait", "not begun"),
         (|it| it.state = 2, "wait", "still joining"),
         (|it| it.status = 23, "reset", "failed to join"),
         (|it| it.summary = 2, "reset", "is unhealthy"),
@@ -66,12 +67,32 @@ fn a_gpu_in_mig_mode_or_alone_in_a_virtual_machine_need_not_join() {
 }
 
 #[test]
-fn a_dead_fabric_manager_on_an_a100_board_only_warns() {
-    let node = Node::new(Board::A100);
-    node.stop_fabric_manager();
-    assert_finds(&node, &["node fabric: warning"]);
-    node.boot_ago(70);
+fn a_gpu_that_has_lost_its_fabric_drains_until_it_has_joined_again() {
+    let node = familiar(Board::Gb200);
+    node.edit(|scenario| scenario.gpus.iter_mut().for_each(forget_the_fabric));
+    node.healthcheck().success();
+    let answer = assert_finds_on_all(&node, 4, "fabric: reset");
+    assert_contains(answer.text("/reason"), "has lost its fabric");
+    assert_contains(answer.text("/reason"), "inferred");
+
+    node.heal();
     assert_healthy(&node);
+}
+
+#[test]
+fn a_tray_first_seen_with_no_fabric_warns_only_if_it_is_wired_to_switches() {
+    assert_finds_on_all(
+        &variant(Board::Gb200, 4, forget_the_fabric),
+        4,
+        "fabric: warning",
+    );
+    assert_healthy(&variant(Board::H100FourWay, 4, |gpu| {
+        gpu.device_id = 0x2941
+    }));
+}
+
+fn forget_the_fabric(gpu: &mut Gpu) {
+    gpu.fabric = Some(Fabric::default());
 }
 
 #[test]

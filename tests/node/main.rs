@@ -5,6 +5,7 @@ mod support;
 // What each check finds, and what it must not.
 mod condition;
 mod fabric;
+mod fabric_manager;
 mod gpus;
 mod memory;
 mod nvlink;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nvml_sim::{Gpu, PciAddress, Peer, Scenario};
 
@@ -12,7 +12,35 @@ use crate::{Node, write_file};
 const GPU_CLASS: u32 = 0x03_0200;
 const SWITCH_CLASS: u32 = 0x06_8000;
 const AMPERE: u32 = 7;
-const FABRIC_MANAGER: &str = "proc/2210";
+const B200: u16 = 0x2901;
+
+/// A process in a node's `/proc`.
+#[derive(Clone, Copy, Debug)]
+pub struct Process {
+    pub pid: u32,
+    /// The name that it was started under.
+    pub name: &'static str,
+    pub program: &'static str,
+    pub uid: u32,
+    pub cgroup: &'static str,
+    /// As `ps` shows it: `S` for sleeping, `Z` for a zombie.
+    pub state: char,
+    /// In clock ticks since the boot.
+    pub started: u64,
+}
+
+impl Process {
+    /// As it runs on a healthy HGX board.
+    pub const FABRIC_MANAGER: Self = Self {
+        pid: 2210,
+        name: "nv-fabricmanager",
+        program: "/usr/bin/nv-fabricmanager",
+        uid: 0,
+        cgroup: "/system.slice/nvidia-fabricmanager.service",
+        state: 'S',
+        started: 3100,
+    };
+}
 
 impl Node {
     /// Writes a file below the node's host root, such as `proc/driver/nvidia/params`.
@@ -33,9 +61,41 @@ impl Node {
         self.bind(self.healthy.gpus[gpu].pci, driver);
     }
 
-    /// Ends the Fabric Manager process, which only A100 switch boards show.
+    /// Shows a process in `/proc`, in place of any that had its pid.
+    pub fn spawn(&self, process: Process) {
+        let Process {
+            pid,
+            name,
+            program,
+            uid,
+            cgroup,
+            state,
+            started,
+        } = process;
+        // The kernel keeps 15 characters of a process's name.
+        let name = format!("{name:.15}");
+        let unread = " 0".repeat(18);
+        for (file, text) in [
+            ("comm", name.clone()),
+            ("cgroup", format!("0::{cgroup}")),
+            (
+                "status",
+                format!("Name:\t{name}\nUid:\t{uid}\t{uid}\t{uid}\t{uid}"),
+            ),
+            (
+                "stat",
+                format!("{pid} ({name}) {state}{unread} {started} 0 0"),
+            ),
+        ] {
+            self.write(&format!("proc/{pid}/{file}"), &(text + "\n"));
+        }
+        replace_link(&self.root().join(format!("proc/{pid}/exe")), program);
+    }
+
+    /// Ends [`Process::FABRIC_MANAGER`].
     pub fn stop_fabric_manager(&self) {
-        remove(self.root().join(FABRIC_MANAGER));
+        let pid = Process::FABRIC_MANAGER.pid;
+        remove(self.root().join(format!("proc/{pid}")));
     }
 
     pub(crate) fn populate(&self, scenario: &Scenario) {
@@ -70,9 +130,8 @@ impl Node {
             );
             self.bind(switch, "nvidia-nvswitch");
         }
-        if is_a100 && !switches.is_empty() {
-            // The kernel keeps 15 characters of a process's name.
-            self.write(&format!("{FABRIC_MANAGER}/comm"), "nv-fabricmanage\n");
+        if !switches.is_empty() || first.device_id == B200 {
+            self.spawn(Process::FABRIC_MANAGER);
         }
     }
 
@@ -108,12 +167,8 @@ impl Node {
 
     fn bind(&self, address: PciAddress, driver: &str) {
         let driver = self.root().join("sys/bus/pci/drivers").join(driver);
-        let link = self.device_dir(address).join("driver");
-        let draft = link.with_extension("new");
-        fs::create_dir_all(&driver)
-            .and_then(|()| symlink(&driver, &draft))
-            .and_then(|()| fs::rename(&draft, link))
-            .expect("the driver link can be made");
+        fs::create_dir_all(&driver).expect("the root is writable");
+        replace_link(&self.device_dir(address).join("driver"), driver);
     }
 
     fn leave_driver(&self, gpu: usize) {
@@ -140,6 +195,13 @@ fn switches(scenario: &Scenario) -> BTreeSet<PciAddress> {
             Peer::Gpu(_) | Peer::RemoteSwitch => None,
         })
         .collect()
+}
+
+fn replace_link(link: &Path, target: impl AsRef<Path>) {
+    let draft = link.with_extension("new");
+    symlink(target, &draft)
+        .and_then(|()| fs::rename(&draft, link))
+        .expect("the link can be made");
 }
 
 fn remove(dir: PathBuf) {

@@ -36,6 +36,7 @@ pub use built::built;
 pub use cluster::{Cluster, ClusterBuilder};
 pub use files::{write_file, write_script};
 pub use hook::{Hook, Job};
+pub use host::Process;
 pub use jobs::JobId;
 pub use node::Node;
 pub use nvml_sim::{self as sim, Board, Call, Effect, Fault, LinkState, Scenario, code};
