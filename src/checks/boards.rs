@@ -1,4 +1,5 @@
-//! Boards whose number of NVLinks is fixed, and confirmed by listings from real nodes.
+//! Boards whose number of NVLinks is fixed, and confirmed by listings from real nodes or by NVIDIA's
+//! Fabric Manager guide.
 //!
 //! Bridge cards are absent because any number of bridges is a valid build. So are boards whose count
 //! is known only from a data sheet: they are judged by what they and their siblings show.
@@ -21,6 +22,8 @@ pub fn fixed_board(device_id: u16) -> Option<FixedBoard> {
         0x1DB1 | 0x1DB5 => (6, 8, false),  // V100 SXM2
         0x20B0 | 0x20B2 => (12, 8, false), // A100 SXM4
         0x2330 => (18, 4, false),          // H100 SXM
+        0x2335 => (18, 8, false),          // H200
+        0x2329 | 0x232C => (18, 8, false), // H20
         0x2324 => (8, 8, false),           // H800
         0x2901 | 0x3182 => (18, 8, false), // B200, B300
         0x2941 | 0x31C2 => (18, 4, true),  // GB200, GB300

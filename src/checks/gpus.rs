@@ -1,7 +1,7 @@
 //! `gpus`: the driver works, and every GPU is there and answers.
 
 use super::boards::FULL_BOARD;
-use super::wiring::has_switch_links;
+use super::wiring::has_switches;
 use super::{CheckResults, Node, Outcome, Problem, Rule, RuleResult};
 use crate::model::{
     BusOwner, Condition, Drain, Gpu, GpuId, Host, NvmlCode, Policy, ProbeEnd, Reading, Remedy,
@@ -165,9 +165,7 @@ fn whole_board(node: &Node) -> RuleResult {
     let fitted = fitted.count();
     // A board is divided between virtual machines by halves.
     let is_short = FULL_BOARD / 2 < fitted && fitted < FULL_BOARD;
-    // From Blackwell on, the switches are not on the PCI bus.
-    let has_switches = host.nvswitches > 0 || node.gpus().iter().any(has_switch_links);
-    if !has_switches || !is_short || node.policy.expect.gpus.is_some() {
+    if !has_switches(node) || !is_short || node.policy.expect.gpus.is_some() {
         return Ok(Outcome::Good);
     }
     Problem::new(format!("only {fitted} GPUs on a board for {FULL_BOARD}"))

@@ -34,9 +34,19 @@ fn by_design(gpu: &Gpu, node: &Node) -> Option<usize> {
         true => fabric::is_attached(gpu),
         false => gpus.len() >= FULL_BOARD || gpus.iter().any(|gpu| links_up(gpu) > 0),
     };
-    let is_whole = gpus.len() >= board.gpus && is_wired;
+    let is_whole = gpus.len() >= board.gpus && is_wired && !is_half_a_switch_board(board, node);
     let sibling_shows_it = siblings(gpu, node).any(|other| links_up(other) == board.links);
     (is_whole || sibling_shows_it).then_some(board.links)
+}
+
+/// Such a machine may have half of the switches too, and then has only the links that lead to those.
+fn is_half_a_switch_board(board: FixedBoard, node: &Node) -> bool {
+    !board.needs_fabric && has_switches(node) && node.gpus().len() <= FULL_BOARD / 2
+}
+
+/// From Blackwell on, the switches are not on the PCI bus.
+pub fn has_switches(node: &Node) -> bool {
+    node.hardware.host.nvswitches > 0 || node.gpus().iter().any(has_switch_links)
 }
 
 /// Behind switches, identical GPUs are wired alike. With bridges or direct links they need not be.

@@ -18,7 +18,6 @@ mod nvlink {
 
     #[test]
     fn one_gpu_of_eight_is_off_the_fabric_while_jobs_merely_run_slowly() {
-        // The H200's link count is in no table, so its siblings have to give it away.
         assert_finds(
             &with_gpu(Board::H200, 1, all_links_down),
             &["GPU1 nvlink: reset"],

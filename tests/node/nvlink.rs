@@ -1,6 +1,6 @@
 //! The `nvlink` and `nvlink-errors` checks.
 
-use rig::sim::{LinkErrors, PciAddress, Peer};
+use rig::sim::{Gpu, LinkErrors, PciAddress, Peer};
 use rig::{Board, Call, LinkState, Node, code};
 
 use crate::support::{
@@ -100,6 +100,32 @@ fn a_virtual_machine_with_a_part_of_a_board_passes_but_a_whole_dead_board_does_n
         assert!(is_unchecked(&answer, "links", "GPU0"));
     }
     assert_finds_on_all(&variant(Board::A100, 8, all_links_down), 8, "nvlink: reset");
+}
+
+/// Leaves the links that lead to two of the board's four switches.
+fn lose_two_switches(gpu: &mut Gpu) {
+    for link in gpu.links.iter_mut().step_by(2) {
+        (link.state, link.peer) = (LinkState::Down, None);
+    }
+}
+
+#[test]
+fn a_whole_board_needs_every_switch_from_the_first_look() {
+    for device_id in [0x2330, 0x2335, 0x2329, 0x232c] {
+        let node = variant(Board::H100, 8, |gpu| {
+            gpu.device_id = device_id;
+            lose_two_switches(gpu);
+        });
+        assert_finds_on_all(&node, 8, "nvlink: reset");
+    }
+}
+
+#[test]
+fn a_virtual_machine_with_half_of_the_gpus_and_switches_needs_only_the_links_that_it_has() {
+    let node = variant(Board::H100, 4, lose_two_switches);
+    assert_healthy(&node);
+    node.links_down(2, [1]);
+    assert_finds(&node, &["GPU2 nvlink: reset"]);
 }
 
 #[test]
@@ -220,7 +246,7 @@ fn a_chip_after_blackwell_is_asked_for_all_36_links_whatever_it_counts() {
 
 #[test]
 fn far_ends_show_the_switches_where_the_driver_does_not_count_them() {
-    let node = with_gpu(Board::H200, 1, all_links_down);
+    let node = with_gpu(Board::ThirtySixLinks, 1, all_links_down);
     node.inject(Call::Field(147).fails(code::NOT_SUPPORTED));
     assert_finds(&node, &["GPU1 nvlink: reset"]);
 }
