@@ -113,8 +113,9 @@ fn membership(gpu: &Gpu, node: &Node) -> RuleResult {
     let fabric = attachment(gpu, node)?;
     let wait = Drain::live(Remedy::Wait);
     match fabric.state {
-        FabricState::UNSUPPORTED if was_attached(gpu, node) => Problem::new("has lost its fabric")
-            .drain(node.live_fault(Remedy::Reset).inferred().killing_jobs()),
+        FabricState::UNSUPPORTED if was_attached(gpu, node) => {
+            Problem::new("has lost its fabric").drain(node.fatal_fault(Remedy::Reset).inferred())
+        }
         FabricState::UNSUPPORTED => Problem::new("reports no fabric")
             .detail("its links lead to switches")
             .warn_unchecked(),

@@ -114,6 +114,6 @@ fn missing(known: &KnownFabricManager, node: &Node) -> RuleResult {
         false => wait,
         true if may_return => wait.killing_jobs(),
         // A reset alone would not start it, and starting it alone would break multicast.
-        true => node.live_fault(Remedy::Reboot).inferred().killing_jobs(),
+        true => node.fatal_fault(Remedy::Reboot).inferred(),
     })
 }

@@ -47,7 +47,7 @@ fn driver(node: &Node) -> RuleResult {
         ProbeEnd::Hung(_) if some_gpus_alone_hang(node) => Ok(Outcome::NotApplicable),
         ProbeEnd::Hung(limit) => Problem::new("hangs")
             .detail(format!("NVML gave no answer in {}", show_duration(*limit)))
-            .drain(reboot.inferred().killing_jobs()),
+            .drain(hang(node)),
         ProbeEnd::InitFailed(NvmlCode::DRIVER_NOT_LOADED) => not_up_yet("not loaded"),
         ProbeEnd::InitFailed(NvmlCode::NOT_READY) => not_up_yet("not ready"),
         ProbeEnd::InitFailed(NvmlCode::GPU_NOT_FOUND) => not_up_yet("finds no GPU"),
@@ -66,10 +66,15 @@ fn driver(node: &Node) -> RuleResult {
         }
         ProbeEnd::InitFailed(code @ NvmlCode::UNKNOWN) => Problem::new("will not start")
             .detail(code.to_string())
-            .drain(reboot.inferred()),
+            .drain(node.live_fault(Remedy::Reboot).inferred()),
         ProbeEnd::InitFailed(code) => Err(format!("NVML would not start: {code}")),
         ProbeEnd::CouldNotRun(why) => Err(why.clone()),
     }
+}
+
+/// A driver that is starting eight GPUs for the first time can outlast the probe's limit.
+fn hang(node: &Node) -> Drain {
+    node.fatal_fault(Remedy::Reboot).inferred()
 }
 
 /// When every GPU hangs, they are all waiting for the driver, and none of them is to blame.
@@ -94,7 +99,7 @@ fn response(gpu: &Gpu, node: &Node) -> RuleResult {
         (_, Response::Unfinished, ProbeEnd::Hung(limit)) if some_gpus_alone_hang(node) => {
             Problem::new("hangs")
                 .detail(format!("no answer in {}", show_duration(*limit)))
-                .drain(Drain::live(Remedy::Reboot).inferred().killing_jobs())
+                .drain(hang(node))
         }
         (_, Response::Unfinished, _) => Err("no answer".into()),
         _ => match refusal(gpu) {
@@ -139,7 +144,11 @@ fn presence(node: &Node, results: &mut CheckResults) {
             Some(_) => "gone from the bus".into(),
             None => format!("GPUs, {seen} of {expected} found"),
         };
-        let drain = Drain::live(Remedy::Reboot).killing_jobs();
+        let drain = match on_bus {
+            // The driver takes the GPUs on one at a time.
+            true => node.fatal_fault(Remedy::Reboot),
+            false => Drain::live(Remedy::Reboot).killing_jobs(),
+        };
         let only_remembered = !on_bus && node.policy.expect.gpus.is_none();
         let problem = Problem::new(summary).detail(format!("{expected} expected"));
         problem.drain(if only_remembered {

@@ -153,6 +153,14 @@ impl Node<'_> {
             remedy
         })
     }
+
+    /// The same, for a fault that no job on the GPU survives.
+    fn fatal_fault(&self, remedy: Remedy) -> Drain {
+        Drain {
+            kills_jobs: !self.just_booted(),
+            ..self.live_fault(remedy)
+        }
+    }
 }
 
 #[cfg(test)]

@@ -60,7 +60,7 @@ fn links(gpu: &Gpu, node: &Node) -> RuleResult {
         .detail(format!("{up} of {expected} links up; {place}"))
         .drain(Drain {
             certainty,
-            ..link_remedy(node)
+            ..node.fatal_fault(Remedy::Reset)
         })
 }
 
@@ -98,14 +98,6 @@ fn switched_on(gpu: &Gpu, node: &Node) -> Result<(), String> {
         Err("no link is up, and the MIG mode could not be read".into())
     } else {
         Ok(())
-    }
-}
-
-fn link_remedy(node: &Node) -> Drain {
-    if node.just_booted() {
-        Drain::live(Remedy::Wait)
-    } else {
-        Drain::live(Remedy::Reset).killing_jobs()
     }
 }
 
@@ -160,7 +152,7 @@ fn peer_access(gpu: &Gpu, node: &Node) -> RuleResult {
     }
     Problem::new("reaches no peer")
         .detail("its links are up")
-        .drain(link_remedy(node).inferred())
+        .drain(node.fatal_fault(Remedy::Reset).inferred())
 }
 
 /// How the driver numbers these links is not documented, so this only warns.

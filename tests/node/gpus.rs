@@ -101,3 +101,28 @@ fn a_hang_names_its_gpu_and_keeps_the_other_readings() {
     node.edit(|scenario| scenario.gpus[3].remaps().failed = true);
     assert_finds(&node, &["GPU0 gpus: reboot", "GPU3 remap: service"]);
 }
+
+#[test]
+fn a_driver_that_is_slow_to_start_is_waited_for_until_the_boot_grace_ends() {
+    type Delay = fn(&Node);
+    let delays: [(Delay, &str); 4] = [
+        (|node| node.inject(Call::Init.hangs()), "node"),
+        (|node| node.inject(Call::Init.fails(code::UNKNOWN)), "node"),
+        (
+            |node| node.inject(Call::HandleByIndex.hangs().on_gpu(3)),
+            "GPU3",
+        ),
+        (
+            |node| node.edit(|scenario| scenario.gpus.truncate(3)),
+            "GPU3",
+        ),
+    ];
+    for (delay, subject) in delays {
+        let node = familiar(Board::L40s).with_config("timeouts.probe = '2s'");
+        node.boot_ago(60);
+        delay(&node);
+        assert_finds(&node, &[&format!("{subject} gpus: wait")]);
+        node.later(300);
+        assert_finds(&node, &[&format!("{subject} gpus: reboot")]);
+    }
+}
