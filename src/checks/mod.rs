@@ -15,6 +15,7 @@ mod pcie;
 mod recovery;
 mod remap;
 mod results;
+mod settings;
 mod thermal;
 mod wiring;
 pub mod xid;
@@ -33,7 +34,7 @@ use results::{Outcome, Problem, RuleResult};
 
 type Rule = (Signal, fn(&Gpu, &Node) -> RuleResult);
 
-const RULES: [&[Rule]; 9] = [
+const RULES: [&[Rule]; 10] = [
     gpus::RULES,
     nvlink::RULES,
     nvlink_errors::RULES,
@@ -43,6 +44,7 @@ const RULES: [&[Rule]; 9] = [
     recovery::RULES,
     thermal::RULES,
     pcie::RULES,
+    settings::RULES,
 ];
 
 /// Everything that is known about the node, now and from before.

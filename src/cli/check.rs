@@ -337,13 +337,14 @@ fn good_news(check: Check) -> &'static str {
         Check::Gpus => "the driver answers",
         Check::Nvlink => "no expected link is down",
         Check::NvlinkErrors => "no new link errors",
-        Check::Fabric => "joined and healthy",
+        Check::Fabric => "up and healthy",
         Check::Remap => "none pending or failed",
         Check::Ecc => "no new memory errors",
         Check::Recovery => "none asked for",
         Check::Xid => "no new fault in the kernel log",
         Check::Thermal => "no slowdown",
         Check::Pcie => "no worse than before",
+        Check::Settings => "unchanged",
     }
 }
 

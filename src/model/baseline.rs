@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Board, BootId, ByLink, FarEnd, Gpu, GpuId, LinkCounter, Process, Reading, Uptime};
+use super::{
+    Board, BootId, ByLink, FarEnd, Gpu, GpuId, LinkCounter, NormalSettings, Process, Reading,
+    Uptime,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,6 +26,7 @@ pub struct KnownGpu {
     pub hottest_celsius: Option<u32>,
     pub best_pcie_width: Option<u32>,
     pub best_pcie_generation: Option<u32>,
+    pub settings: NormalSettings,
     /// Forgotten at each boot, when the driver's counters restart.
     pub counts: Counts,
 }

@@ -32,6 +32,7 @@ pub enum Check {
     Xid,
     Thermal,
     Pcie,
+    Settings,
 }
 
 /// One thing that a check reads. Only a good reading of the same signal ends a hold.
@@ -67,6 +68,7 @@ pub enum Signal {
     Throttling,
     PcieLink,
     PcieReplays,
+    Mig,
 }
 
 impl Signal {
@@ -88,6 +90,7 @@ impl Signal {
             Self::KernelLog | Self::LogCoverage => Check::Xid,
             Self::Temperature | Self::Throttling => Check::Thermal,
             Self::PcieLink | Self::PcieReplays => Check::Pcie,
+            Self::Mig => Check::Settings,
         }
     }
 
@@ -105,6 +108,7 @@ impl Signal {
             Check::Xid => "log",
             Check::Thermal => "thermal",
             Check::Pcie => "PCIe",
+            Check::Settings => "setting",
         }
     }
 }

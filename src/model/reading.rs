@@ -84,6 +84,15 @@ impl<T> Reading<T> {
         }
     }
 
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Reading<U> {
+        match self {
+            Self::Value(value) => Reading::Value(convert(value)),
+            Self::Unsupported => Reading::Unsupported,
+            Self::Unread => Reading::Unread,
+            Self::Failed(code) => Reading::Failed(code),
+        }
+    }
+
     /// The value, or why there is none.
     pub fn or_why_not(&self) -> Result<&T, String> {
         match self {

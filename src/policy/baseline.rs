@@ -22,6 +22,7 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
             .retain(|known| is_present(known) || host.has_passed_through(&known.id));
     }
 
+    let running_time = state.running_time();
     for gpu in probe
         .gpus
         .iter()
@@ -46,6 +47,7 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
         }
         if !gpu.is_lost() {
             learn(known, gpu, now);
+            known.settings.learn(gpu, running_time);
         }
     }
 }

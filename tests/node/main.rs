@@ -9,6 +9,7 @@ mod fabric_manager;
 mod gpus;
 mod memory;
 mod nvlink;
+mod settings;
 mod xids;
 
 mod field_states;

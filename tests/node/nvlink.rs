@@ -64,10 +64,17 @@ fn a_bridge_that_used_to_work_is_missed_until_the_baseline_is_cleared() {
 
 #[test]
 fn mig_excuses_its_own_links_and_those_that_lead_to_it() {
-    for node in [Node::new(Board::H100FourWay), familiar(Board::H100FourWay)] {
+    for (node, findings) in [
+        (Node::new(Board::H100FourWay), &[][..]),
+        (familiar(Board::H100FourWay), &["GPU0 settings: warning"]),
+    ] {
         node.edit(|scenario| scenario.gpus[0].enable_mig(2));
         cut_links_to(&node, 0);
-        assert!(is_unchecked(&assert_healthy(&node), "links", "GPU0"));
+        assert!(is_unchecked(
+            &assert_finds(&node, findings),
+            "links",
+            "GPU0"
+        ));
     }
 }
 
@@ -78,7 +85,7 @@ fn mig_does_not_excuse_a_link_that_leads_elsewhere() {
         node.edit(|scenario| scenario.gpus[0].enable_mig(2));
         cut_links_to(&node, 0);
         node.links_down(1, [0]);
-        assert_finds(&node, &["GPU1 nvlink: reset"]);
+        assert_finds(&node, &["GPU1 nvlink: reset", "GPU0 settings: warning"]);
     }
 }
 

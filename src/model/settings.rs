@@ -1,0 +1,95 @@
+//! How a GPU is set up, and how it normally is.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Gpu, Reading, RunningTime};
+
+/// A change that has stood this long was meant.
+const TIME_TO_BECOME_NORMAL: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Something that an administrator chooses for a GPU.
+pub trait Setting: Copy + PartialEq {
+    fn read(gpu: &Gpu) -> Reading<Self>;
+
+    /// Whether this is a change to warn of. Any other is normal at once.
+    fn departs_from(self, normal: Self) -> bool {
+        self != normal
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mig {
+    Off,
+    On { instances: usize },
+}
+
+impl Setting for Mig {
+    fn read(gpu: &Gpu) -> Reading<Self> {
+        let instances = gpu.board.mig_instances.len();
+        gpu.board.mig.map(|is_on| match is_on {
+            true => Self::On { instances },
+            false => Self::Off,
+        })
+    }
+
+    fn departs_from(self, normal: Self) -> bool {
+        match (self, normal) {
+            (Self::On { instances }, Self::On { instances: before }) => instances < before,
+            _ => self != normal,
+        }
+    }
+}
+
+/// Each is `None` until it has been read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NormalSettings {
+    pub mig: Option<Normal<Mig>>,
+}
+
+impl NormalSettings {
+    pub fn learn(&mut self, gpu: &Gpu, now: RunningTime) {
+        learn(&mut self.mig, gpu, now);
+    }
+}
+
+/// A reading that failed changes nothing.
+fn learn<T: Setting>(normal: &mut Option<Normal<T>>, gpu: &Gpu, now: RunningTime) {
+    if let Reading::Value(read) = T::read(gpu) {
+        *normal = Some(normal.map_or(Normal::new(read), |normal| normal.after(read, now)));
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Normal<T> {
+    pub value: T,
+    /// What the GPU shows instead, and since when.
+    change: Option<(T, RunningTime)>,
+}
+
+impl<T: Setting> Normal<T> {
+    fn new(value: T) -> Self {
+        Self {
+            value,
+            change: None,
+        }
+    }
+
+    /// What is normal once `read` has been seen. If that is still another value, it is worth a warning.
+    pub fn after(self, read: T, now: RunningTime) -> Self {
+        let since = match self.change {
+            Some((changed_to, since)) if changed_to == read => since,
+            _ => now,
+        };
+        if !read.departs_from(self.value) || now.since(since) >= TIME_TO_BECOME_NORMAL {
+            return Self::new(read);
+        }
+        Self {
+            change: Some((read, since)),
+            ..self
+        }
+    }
+}
