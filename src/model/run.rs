@@ -89,7 +89,22 @@ pub enum GresLayout {
     Listed(Vec<u32>),
     /// These device minors, in PCI order.
     Detected(Vec<u32>),
+    /// AutoDetect finds the GPUs, and keeps as many as slurm.conf declares.
+    Unlisted {
+        count: Option<usize>,
+        order: DetectionOrder,
+    },
+    /// The order cannot be known, for this reason.
+    InDoubt(&'static str),
     NoGpuGres,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DetectionOrder {
+    Pci,
+    Minor,
+    /// It depends on how Slurm was built.
+    Either,
 }
 
 /// Whose fault one error is, from least to most decisive.

@@ -123,6 +123,7 @@ fn a_position_is_a_place_in_gres_conf_which_names_minors_not_indexes() {
             1,
         ),
         ("AutoDetect=nvml", 0),
+        ("AutoDetect=nvidia", 3),
         ("AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-1]", 2),
     ] {
         let node = Node::new(Board::L40s);
@@ -137,6 +138,27 @@ fn a_position_is_a_place_in_gres_conf_which_names_minors_not_indexes() {
             verdicts(&node, [at("0"), at("1")], || node.xid(first_gpu, 94)),
             [&format!("hardware: xid 94 on GPU{first_gpu}"), "none"],
             "{gres_conf}"
+        );
+    }
+}
+
+#[test]
+fn gpu_types_are_in_the_order_of_slurm_conf_and_without_it_nobody_is_blamed() {
+    for (nodes, expected) in [
+        (
+            "NodeName=n1 Gres=gpu:b:2,gpu:a:2",
+            ["hardware: xid 79 on GPU2", "none"],
+        ),
+        ("MaxNodeCount=10", ["unknown: xid 79 on GPU2"; 2]),
+    ] {
+        let node = Node::new(Board::L40s);
+        slurm_conf(&node, &format!("GresTypes=gpu\n{nodes}\n"));
+        node.gres_conf(
+            "Name=gpu Type=a File=/dev/nvidia[0-1]\nName=gpu Type=b File=/dev/nvidia[2-3]",
+        );
+        assert_eq!(
+            verdicts(&node, [at("0"), at("2")], || node.xid(2, 79)),
+            expected
         );
     }
 }

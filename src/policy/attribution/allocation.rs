@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::model::{Allocation, GpuRequest, GresLayout, KnownGpu, Share};
+use crate::model::{Allocation, DetectionOrder, GpuRequest, GresLayout, KnownGpu, Share};
 
 pub fn allocate(request: &GpuRequest, gpus: &[KnownGpu]) -> Allocation {
     let is_uuid = |name: &String| name.starts_with("GPU-") || name.starts_with("MIG-");
@@ -60,26 +60,67 @@ fn by_uuid(name: &str, gpus: &[KnownGpu]) -> Option<Share> {
 }
 
 /// The GPU at each place in Slurm's list for this node, where that is certain.
-fn gres_list<'a>(layout: &GresLayout, gpus: &'a [KnownGpu]) -> Vec<Option<&'a KnownGpu>> {
+type Places<'a> = Vec<Option<&'a KnownGpu>>;
+
+fn gres_list<'a>(layout: &GresLayout, gpus: &'a [KnownGpu]) -> Places<'a> {
     let with_minor = |minor: &u32| gpus.iter().find(|gpu| gpu.board.minor == Some(*minor));
-    let has_instances = |gpu: &KnownGpu| !gpu.board.mig_instances.is_empty();
-    let in_pci_order = gpus.iter().sorted_by_key(|gpu| gpu.id.pci);
+    let in_order = |gpus: Option<Vec<_>>, order| places(gpus.unwrap_or_default(), order);
     match layout {
-        // Each MIG instance takes a place, but only its UUID says which one a job has.
         GresLayout::PciOrder | GresLayout::NoGpuGres => {
-            let places = |gpu| match has_instances(gpu) {
-                true => vec![None; gpu.board.mig_instances.len()],
-                false => vec![Some(gpu)],
-            };
-            in_pci_order.flat_map(places).collect()
+            places(gpus.iter().collect(), DetectionOrder::Pci)
         }
+        GresLayout::Unlisted { count, order } => in_order(configured(gpus, *count), *order),
+        GresLayout::InDoubt(_) => Vec::new(),
         // Device files do not say where the instances stand among them.
         _ if gpus.iter().any(has_instances) => Vec::new(),
         GresLayout::Listed(minors) => minors.iter().map(with_minor).collect(),
         GresLayout::Detected(minors) => {
-            let is_configured =
-                |gpu: &&KnownGpu| gpu.board.minor.is_some_and(|minor| minors.contains(&minor));
-            in_pci_order.filter(is_configured).map(Some).collect()
+            in_order(minors.iter().map(with_minor).collect(), DetectionOrder::Pci)
+        }
+    }
+}
+
+fn has_instances(gpu: &KnownGpu) -> bool {
+    !gpu.board.mig_instances.is_empty()
+}
+
+/// Each MIG instance takes a place, but only its UUID says which one a job has.
+fn places_of(gpu: &KnownGpu) -> Places<'_> {
+    match has_instances(gpu) {
+        true => vec![None; gpu.board.mig_instances.len()],
+        false => vec![Some(gpu)],
+    }
+}
+
+/// The GPUs that AutoDetect keeps. Of too many of one model, those are the ones with the lowest minors.
+fn configured(gpus: &[KnownGpu], count: Option<usize>) -> Option<Vec<&KnownGpu>> {
+    let found = gpus.iter().flat_map(places_of).count();
+    let Some(count) = count.filter(|count| *count != found) else {
+        return Some(gpus.iter().collect());
+    };
+    let are_alike =
+        gpus.iter().map(|gpu| gpu.board.device_id).all_equal() && !gpus.iter().any(has_instances);
+    let mut lowest = by_minor(gpus.iter().collect())?;
+    lowest.truncate(count);
+    (are_alike && count < found).then_some(lowest)
+}
+
+fn by_minor(mut gpus: Vec<&KnownGpu>) -> Option<Vec<&KnownGpu>> {
+    gpus.sort_by_key(|gpu| gpu.board.minor);
+    let all_have_one = gpus.iter().all(|gpu| gpu.board.minor.is_some());
+    all_have_one.then_some(gpus)
+}
+
+fn places(gpus: Vec<&KnownGpu>, order: DetectionOrder) -> Places<'_> {
+    let by_address = gpus.iter().copied().sorted_by_key(|gpu| gpu.id.pci);
+    let by_address = by_address.flat_map(places_of);
+    let by_minor = by_minor(gpus).into_iter().flatten().flat_map(places_of);
+    match order {
+        DetectionOrder::Pci => by_address.collect(),
+        DetectionOrder::Minor => by_minor.collect(),
+        DetectionOrder::Either => {
+            let if_agreed = |(one, other)| if one == other { one } else { None };
+            by_address.zip(by_minor).map(if_agreed).collect()
         }
     }
 }
@@ -138,6 +179,25 @@ mod tests {
             Some(vec![1, 3])
         );
         assert_eq!(indexes(&[4], &[], GresLayout::PciOrder, &gpus()), None);
+    }
+
+    #[test]
+    fn detected_gpus_are_mapped_only_where_their_choice_and_order_are_certain() {
+        use DetectionOrder::{Either, Minor, Pci};
+        let mut mixed = gpus();
+        mixed[0].board.device_id = Some(0x1eb8);
+        for (count, order, gpus, expected) in [
+            (None, Pci, gpus(), Some(vec![0, 1])),
+            (Some(4), Minor, mixed.clone(), Some(vec![3, 2])),
+            (Some(2), Pci, gpus(), Some(vec![2, 3])),
+            (Some(3), Pci, mixed, None),
+            (Some(5), Pci, gpus(), None),
+            (Some(4), Either, gpus(), None),
+        ] {
+            let layout = GresLayout::Unlisted { count, order };
+            let found = indexes(&[0, 1], &[], layout, &gpus);
+            assert_eq!(found, expected, "{count:?} in {order:?} order");
+        }
     }
 
     #[test]
