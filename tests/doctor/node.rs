@@ -56,6 +56,29 @@ fn a_mistake_in_the_configuration_is_found_by_its_line() {
 }
 
 #[test]
+fn a_match_that_misses_only_by_case_or_domain_warns() {
+    let node = protected_node();
+    let matching = |hosts: &str| node.configure(&format!("[[nodes]]\n{hosts}\nexpect.gpus = 8"));
+    for hosts in ["N[1-4]", "login,n[1-2].example.org"] {
+        matching(&format!("match = {hosts:?}"));
+        matching(&only_problem(&node, "overrides", "warn"));
+        assert_no_problem(&node);
+    }
+    matching("match = 'N10,n2.example.org'");
+    assert_no_problem(&node);
+}
+
+#[test]
+fn a_host_root_that_holds_no_node_is_named() {
+    let node = protected_node();
+    node.healthcheck().success();
+    node.configure(&format!("paths.host-root = {:?}", node.dir().join("rot")));
+    let answer = node.ask(&["doctor"]);
+    assert_eq!(result(&answer, "host-root")["status"], "warn");
+    assert_eq!(answer["verdict"], "not-protected");
+}
+
+#[test]
 fn files_that_others_can_write_fail_until_the_fix_is_run() {
     let node = protected_node();
     let (config, state) = (node.config(), node.dir().join("the node's state"));

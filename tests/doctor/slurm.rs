@@ -137,6 +137,45 @@ fn gres_must_match_the_gpus() {
 }
 
 #[test]
+fn a_gres_list_whose_order_cannot_be_known_warns() {
+    let node = protected_node();
+    node.gres_conf("Include gone.conf\n");
+    node.gres_conf(&only_problem(&node, "gres", "warn"));
+    assert_no_problem(&node);
+}
+
+#[test]
+fn power_saving_must_spare_a_drained_node() {
+    let node = protected_node();
+    let saving_power = |settings: &[&str]| {
+        let always = ["SuspendProgram = /bin/off", "SuspendTime = 600 sec"];
+        show_config(&node, &[&always, settings].concat());
+    };
+    for (setting, line) in [
+        ("SuspendExcStates = DOWN", "SuspendExcStates=DOWN,DRAIN"),
+        ("SuspendExcNodes = n[1-4]:2", "SuspendExcStates=DRAIN"),
+        ("SLURM_VERSION = 22.05.8", "SuspendExcNodes=n1"),
+    ] {
+        saving_power(&[setting]);
+        assert_eq!(only_problem(&node, "power-saving", "warn"), line);
+        saving_power(&[setting, &line.replace('=', " = ")]);
+        assert_no_problem(&node);
+    }
+    for setting in [
+        "SuspendExcParts = debug,main",
+        "SuspendExcNodes = m[1-4]:2,n[1-2]",
+    ] {
+        saving_power(&[setting]);
+        assert_no_problem(&node);
+    }
+    show_config(
+        &node,
+        &["SuspendProgram = /bin/off", "SuspendTime = INFINITE"],
+    );
+    assert_no_problem(&node);
+}
+
+#[test]
 fn accounting_must_answer_unless_it_is_not_wanted() {
     let node = protected_node();
     node.stub("sacctmgr", "echo 'Connection refused' >&2; exit 1");

@@ -33,6 +33,9 @@ pub struct Config {
     nodes: Vec<toml::Spanned<Config>>,
     #[serde(rename = "match", deserialize_with = "values::hostlist")]
     hosts: Option<Hostlist>,
+    /// The `match` of each override that does not apply to this node.
+    #[serde(skip)]
+    pub unmatched: Vec<Hostlist>,
 }
 
 impl Config {

@@ -102,7 +102,7 @@ fn parse(text: &str, node: &str) -> Result<Config, Mistake> {
         });
     }
 
-    let mut applying = Vec::new();
+    let (mut applying, mut unmatched) = (Vec::new(), Vec::new());
     for (position, entry) in std::mem::take(&mut config.nodes).into_iter().enumerate() {
         let mistake = |problem: &str| Mistake {
             offset: entry.span().start,
@@ -118,11 +118,14 @@ fn parse(text: &str, node: &str) -> Result<Config, Mistake> {
         }
         if hosts.contains(node) {
             applying.push(position);
+        } else {
+            unmatched.push(hosts.clone());
         }
     }
     if !applying.is_empty() {
         config = with_overrides(text, &applying)?;
     }
+    config.unmatched = unmatched;
     config.paths.fill_in(node);
     Ok(config)
 }

@@ -62,25 +62,30 @@ fn gres_of(gpu: &Gpu) -> usize {
 }
 
 fn judge_files(layout: &GresLayout, gpus: &[Gpu], node: &str) -> Option<Test> {
-    let (GresLayout::Listed(listed) | GresLayout::Detected(listed)) = layout else {
-        return None;
-    };
     let minors: Vec<u32> = gpus
         .iter()
         .map(|gpu| gpu.board.minor)
         .collect::<Option<_>>()?;
-    let stray = listed.iter().find(|minor| !minors.contains(minor))?;
-    let files = minors
-        .iter()
-        .map(|minor| format!("/dev/nvidia{minor}"))
-        .collect_vec();
-    let files = fold_hostnames(files.iter().map(String::as_str));
-    Some(Test::fail(
-        Topic::Gres,
-        format!("gres.conf names device {stray}, which is no GPU, so faults cannot be attributed"),
+    let list_them = || {
+        let files = minors.iter().map(|minor| format!("/dev/nvidia{minor}"));
+        let files = fold_hostnames(files.collect_vec().iter().map(String::as_str));
         Fix::put(
             "gres.conf",
             format!("NodeName={node} Name=gpu File={files}"),
-        ),
-    ))
+        )
+    };
+    match layout {
+        GresLayout::Listed(listed) | GresLayout::Detected(listed) => {
+            let stray = listed.iter().find(|minor| !minors.contains(minor))?;
+            let message = format!(
+                "gres.conf names device {stray}, which is no GPU, so faults cannot be attributed"
+            );
+            Some(Test::fail(Topic::Gres, message, list_them()))
+        }
+        GresLayout::InDoubt(why) => {
+            let message = format!("{why}, so a job's cause can be unknown");
+            Some(Test::warn(Topic::Gres, message, list_them()))
+        }
+        _ => None,
+    }
 }

@@ -9,10 +9,13 @@ mod controller;
 mod driver;
 mod gres;
 mod hooks;
+mod host_root;
 mod installation;
 mod kernel_log;
 mod mode;
+mod overrides;
 mod plugin;
+mod power_saving;
 mod prolog_flags;
 mod report;
 mod site_commands;
@@ -56,7 +59,15 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
     let mut has_gpus = true;
     if let Ok(config) = loaded {
         let node = Node::open(name.clone(), config);
-        let observation = node.inspect(Event::Survey)?.task.observation;
+        let (config, file) = (&node.config, &installation.config);
+        tests.extend(overrides::judge(&config.unmatched, &name, file));
+        let observation = match host_root::observe(&config.paths) {
+            Some(missing) => {
+                tests.push(host_root::judge(missing, &config.paths, file));
+                None
+            }
+            None => node.inspect(Event::Survey)?.task.observation,
+        };
         has_gpus = observation.is_some();
         if let Some(observation) = &observation {
             tests.extend(test_node(&node, observation, &installation)?);
@@ -132,6 +143,8 @@ fn test_slurm(
 
     let mut programs = hooks::observe(&live, &node.config.paths);
     tests.extend(prolog_flags::judge(&live, &node.config.timeouts));
+    let suspend_time = power_saving::observe(&node.slurm, &live, &record).filter(|_| expects_gpus);
+    tests.extend(suspend_time.map(|time| power_saving::judge(time, &live, &record, &node.name)));
     // A repair keeps us from looking at the GPUs, which is not the same as there being none.
     let no_gpus = Hardware::default();
     if let Some(hardware) = observation.map_or(Some(&no_gpus), |seen| seen.hardware.as_ref()) {

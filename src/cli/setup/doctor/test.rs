@@ -13,6 +13,8 @@ use crate::model::printable;
 #[strum(serialize_all = "kebab-case")]
 pub enum Topic {
     Config,
+    Overrides,
+    HostRoot,
     Mode,
     Checks,
     Commands,
@@ -27,6 +29,7 @@ pub enum Topic {
     HealthCheck,
     PrologFlags,
     PrologTimeout,
+    PowerSaving,
     Plugin,
     Gres,
     Accounting,
