@@ -22,7 +22,8 @@ pub mod xid;
 
 use crate::checks::xid::Incident;
 use crate::model::{
-    Drain, Gpu, GpuId, Hardware, KnownGpu, Moment, PciAddress, Policy, Remedy, Signal, State,
+    Drain, Gpu, GpuId, Hardware, KnownGpu, Moment, PciAddress, Policy, Remedy, RepairStage, Signal,
+    State,
 };
 
 pub use fabric::{Health, has_joined, health_complaints};
@@ -142,9 +143,15 @@ impl Node<'_> {
         self.state.known(&gpu.id)
     }
 
-    /// Drivers load, links train and fabrics form for some minutes after a boot.
+    /// Drivers load, links train and fabrics form for some minutes after a boot, or after a reset of ours.
     fn just_booted(&self) -> bool {
-        self.now.uptime.since_boot() < self.policy.boot_grace
+        let reset = self
+            .state
+            .repair
+            .as_ref()
+            .filter(|attempt| attempt.stage == RepairStage::Done);
+        let age = reset.map_or(self.now.uptime.since_boot(), |reset| reset.age(self.now));
+        age < self.policy.boot_grace
     }
 
     /// For a fault that, just after a boot, is more likely something that is not up yet.

@@ -1,13 +1,44 @@
 //! `settings`: a GPU is set up otherwise than it normally is, as a reset or a reboot can leave it.
 
 use super::{Node, Outcome, Problem, Rule, RuleResult};
-use crate::model::{Gpu, Mig, Normal, Reading, Setting, Signal, counted};
+use crate::model::{Drain, Gpu, Mig, Normal, Reading, Remedy, Setting, Signal, counted};
 
 pub const RULES: &[Rule] = &[(Signal::Mig, mig)];
 
 fn mig(gpu: &Gpu, node: &Node) -> RuleResult {
     let normal = node.known(gpu).and_then(|known| known.settings.mig);
-    compare(gpu, node, normal, |read, normal| match (read, normal) {
+    if let Some(Normal {
+        value: before @ Mig::On { .. },
+        ..
+    }) = normal
+        && must_come_back(gpu, node)
+    {
+        let read = *Mig::read(gpu).or_why_not()?;
+        if read.departs_from(before) {
+            // A service may set MIG up at boot, but none does after a reset.
+            let is_early = node.now.uptime.since_boot() < node.policy.boot_grace;
+            let remedy = if is_early {
+                Remedy::Wait
+            } else {
+                Remedy::Service
+            };
+            return Problem::new("lost its MIG set-up in a repair")
+                .detail(format!("it {}", describe_mig(read, before)))
+                .drain(Drain::live(remedy).inferred());
+        }
+    }
+    compare(gpu, node, normal, describe_mig)
+}
+
+/// A reset or a reboot destroys MIG instances, and Slurm would go on handing them out.
+fn must_come_back(gpu: &Gpu, node: &Node) -> bool {
+    let repair = node.state.repair.as_ref();
+    node.state.is_held_for(Signal::Mig, &gpu.id)
+        || repair.is_some_and(|attempt| attempt.has_reached_the_gpus(node.now))
+}
+
+fn describe_mig(read: Mig, normal: Mig) -> String {
+    match (read, normal) {
         (Mig::Off, _) => "has MIG off, though it was on".into(),
         (Mig::On { .. }, Mig::Off) => "has MIG on, though it was off".into(),
         (Mig::On { instances }, Mig::On { instances: before }) => {
@@ -16,7 +47,7 @@ fn mig(gpu: &Gpu, node: &Node) -> RuleResult {
                 counted(instances, "MIG instance")
             )
         }
-    })
+    }
 }
 
 /// `describe` is given the reading, and then the normal value.

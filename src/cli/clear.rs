@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{Common, Exit, Outcome};
+use crate::hooks::Process;
 use crate::model::{Record, Release, counted};
 use crate::policy::{Event, advice};
 
@@ -24,9 +25,12 @@ struct Cleared {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
-    let node = common.node()?;
+    let node = common.own_node()?;
     let forgets_baseline = arguments.baseline;
-    let process = node.overrule(Event::Clear { forgets_baseline })?;
+    let process = match node.is_unused() {
+        true => Process::default(),
+        false => node.overrule(Event::Clear { forgets_baseline })?,
+    };
     let headline = |record: Record| match record {
         Record::Released {
             hold,

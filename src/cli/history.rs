@@ -27,7 +27,7 @@ struct History {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
-    let mut entries = read(&common.node()?, arguments.jobs)?;
+    let mut entries = read(&common.own_node()?, arguments.jobs)?;
     entries.drain(
         ..entries
             .len()

@@ -7,8 +7,9 @@ use anyhow::bail;
 use super::Common;
 use crate::hooks::{self, DryRun, Process, Real};
 use crate::host::store::{Store, Trouble};
-use crate::model::State;
+use crate::host::sysfs;
 use crate::model::config::Config;
+use crate::model::{Depth, State, printable};
 use crate::policy::{Blocker, Event};
 use crate::slurm::Slurm;
 
@@ -33,6 +34,21 @@ impl Common {
         }
         Ok(node)
     }
+
+    /// The same, for a command that speaks for the node's holds. It must not answer for another machine.
+    pub(super) fn own_node(&self) -> anyhow::Result<Node> {
+        let node = self.node()?;
+        let Some(name) = self.options.other_name() else {
+            return Ok(node);
+        };
+        let this = match &node.state.node {
+            Some(saved) if saved != name => format!("is {}", printable(saved)),
+            None if node.is_unused() => "has no NVIDIA GPU and no gpuvet state".into(),
+            _ => return Ok(node),
+        };
+        let name = printable(name);
+        bail!("this machine {this}, so it cannot speak for {name}; run the command on {name}")
+    }
 }
 
 impl Node {
@@ -46,6 +62,12 @@ impl Node {
             config,
             state,
         }
+    }
+
+    /// As a login node is.
+    pub fn is_unused(&self) -> bool {
+        self.state == State::default()
+            && sysfs::read(&self.config.paths, Depth::Gate).bus.is_empty()
     }
 
     /// How the hooks' own code would end, and what it would do on the way.

@@ -29,7 +29,7 @@ struct Paused {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
-    let node = common.node()?;
+    let node = common.own_node()?;
     let process = node.overrule(Event::Pause(arguments.length.unwrap_or_default()))?;
     common.output.show(&Paused {
         node: node.name.clone(),

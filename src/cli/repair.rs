@@ -30,7 +30,7 @@ struct Report {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
-    let node = common.node()?;
+    let node = common.own_node()?;
     let report = if arguments.dry_run {
         rehearse(&node)
     } else {

@@ -47,7 +47,7 @@ struct InSlurm {
 }
 
 pub fn run(common: &Common) -> Outcome {
-    common.output.show(&Status::of(&common.node()?))?;
+    common.output.show(&Status::of(&common.own_node()?))?;
     Ok(Exit::Success)
 }
 

@@ -115,9 +115,10 @@ impl Executor for DryRun<'_> {
 
     fn perform(&mut self, action: Action, state: &State) -> Option<Answer> {
         match &action {
-            Action::Probe(_) | Action::Observe { .. } | Action::Sleep(_) => {
-                self.real.perform(action, state)
-            }
+            Action::Probe(_)
+            | Action::Observe { .. }
+            | Action::Sleep(_)
+            | Action::FindGpuHolders => self.real.perform(action, state),
             Action::Ask { question, .. } => self.ask(action.clone(), question, state),
             Action::Lock {
                 name: LockName::Repair,

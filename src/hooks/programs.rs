@@ -119,7 +119,9 @@ fn rehearse(event: Event, real: Real) -> Vec<String> {
     let mode = process.state.mode(&policy);
     let reason = reason::reason(&process.state.holds_in(mode));
     lines.push(match reason {
-        _ if process.exit == Some(Exit::Fail) => "would exit 1".into(),
+        Some(reason) if process.exit == Some(Exit::Fail) => {
+            format!("would exit 1, saying \"{reason}\"")
+        }
         _ if process.state.turns_jobs_away(&policy) => format!("{node} is held"),
         Some(reason) if mode == Mode::DryRun => {
             format!("outside dry-run mode, {node} would be held for \"{reason}\"")

@@ -13,9 +13,9 @@ use super::syslog::Syslog;
 use super::{Executor, errands, metrics, site};
 use crate::host::hardware::Inspector;
 use crate::host::store::{Store, history};
-use crate::host::{Deadline, Lock, boot_clock, sysfs};
+use crate::host::{Deadline, Lock, boot_clock, gpu_holders, sysfs};
 use crate::model::config::Config;
-use crate::model::{BootId, HistoryEntry, State, printable};
+use crate::model::{HistoryEntry, Moment, State, printable};
 use crate::policy::{self, Action, ActionError, Answer, Decision, Event, Facts, LockName, Task};
 
 pub struct Real<'a> {
@@ -28,7 +28,6 @@ pub struct Real<'a> {
     /// Whether every change so far will outlast a reboot.
     pub is_saved_for_good: bool,
     say: Box<dyn FnMut(&str) + 'a>,
-    boot: BootId,
     in_job_cgroup: bool,
     inspector: Inspector<'a>,
     locks: BTreeMap<LockName, Lock>,
@@ -47,7 +46,6 @@ impl<'a> Real<'a> {
             store: Store::new(paths),
             is_saved_for_good: true,
             say: Box::new(say),
-            boot: sysfs::now(paths).map(|now| now.boot).unwrap_or_default(),
             in_job_cgroup: sysfs::is_in_a_job_cgroup(paths),
             inspector: Inspector::new(config),
             locks: BTreeMap::new(),
@@ -62,9 +60,12 @@ impl<'a> Real<'a> {
             node: self.node,
             config: self.config,
             config_is_broken: self.config_is_broken,
-            boot: &self.boot,
+            // An inspection reports it if the node has no clock.
+            now: sysfs::now(&self.config.paths).unwrap_or_else(|_| Moment {
+                wall: Timestamp::now(),
+                ..Moment::default()
+            }),
             clock: boot_clock(),
-            wall: Timestamp::now(),
             zone: TimeZone::system,
             repair_is_running: !is_ours && Lock::is_held(&self.lock_file(LockName::Repair)),
             in_job_cgroup: self.in_job_cgroup,
@@ -173,6 +174,7 @@ impl Executor for Real<'_> {
                 let lock = self.locks.get(&LockName::Repair);
                 Answer::Done(site.run(&command, limit, lock).map_err(failed))
             }
+            Action::FindGpuHolders => Answer::GpuHolders(gpu_holders::find(&self.config.paths)),
             Action::Unlock(name) => {
                 self.locks.remove(&name);
                 return None;

@@ -5,6 +5,7 @@
 mod config_file;
 mod deadline;
 mod fabric_manager;
+pub mod gpu_holders;
 pub mod hardware;
 mod journal;
 mod kmsg;

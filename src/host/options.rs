@@ -22,13 +22,14 @@ pub struct NodeOptions {
 
 impl NodeOptions {
     pub fn node(&self) -> String {
-        self.node.clone().unwrap_or_else(|| {
-            let host = rustix::system::uname()
-                .nodename()
-                .to_string_lossy()
-                .into_owned();
-            host.split('.').next().unwrap_or_default().to_owned()
-        })
+        self.node.clone().unwrap_or_else(short_host_name)
+    }
+
+    /// The name that was given, if that is not simply this host's.
+    pub fn other_name(&self) -> Option<&str> {
+        self.node
+            .as_deref()
+            .filter(|name| *name != short_host_name())
     }
 
     pub fn load(&self) -> Result<Config, ConfigError> {
@@ -48,4 +49,10 @@ impl NodeOptions {
             other => other,
         }
     }
+}
+
+fn short_host_name() -> String {
+    let uname = rustix::system::uname();
+    let host = uname.nodename().to_string_lossy();
+    host.split('.').next().unwrap_or_default().to_owned()
 }

@@ -1,5 +1,7 @@
 //! A hold is a fault saved on the node. It keeps jobs away even when Slurm has lost the drain.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -125,6 +127,20 @@ pub struct RepairAttempt {
     pub at: Uptime,
 }
 
+impl RepairAttempt {
+    /// How long the GPUs have had to come back, since the reset or the reboot.
+    pub fn age(&self, now: &Moment) -> Duration {
+        match self.boot == now.boot {
+            true => now.uptime.since(self.at),
+            false => now.uptime.since_boot(),
+        }
+    }
+
+    pub fn has_reached_the_gpus(&self, now: &Moment) -> bool {
+        self.stage != RepairStage::Begun || self.boot != now.boot
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RepairStage {
     /// A reboot stays here until the boot has changed.
@@ -144,6 +160,10 @@ pub struct OurDrain {
     pub failed_hooks: Vec<FailedHook>,
     /// When our drain was first seen to be gone. A controller that restarts can still bring it back.
     pub lifted: Option<(ControllerStart, RunningTime)>,
+    /// A person's reason has been seen. If Slurm then replaces it with its own, that is not ours either.
+    pub was_overruled: bool,
+    /// The last inspection that began with the node held.
+    pub held_until: Option<Timestamp>,
 }
 
 impl OurDrain {

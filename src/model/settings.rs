@@ -54,6 +54,13 @@ impl NormalSettings {
     pub fn learn(&mut self, gpu: &Gpu, now: RunningTime) {
         learn(&mut self.mig, gpu, now);
     }
+
+    /// What the GPU last showed is normal from now on.
+    pub fn accept_changes(&mut self) {
+        self.mig = self
+            .mig
+            .map(|normal| Normal::new(normal.change.map_or(normal.value, |(value, _)| value)));
+    }
 }
 
 /// A reading that failed changes nothing.

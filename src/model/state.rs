@@ -57,6 +57,8 @@ pub struct State {
     /// Whether the last probe could not read NVML or the kernel log.
     pub blind: bool,
     pub totals: Totals,
+    /// Slurm's name for the node, as of the last probe.
+    pub node: Option<String>,
     /// As slurmd last gave it to a job's script. It gives the health check none.
     pub slurm_conf: Option<PathBuf>,
 }
@@ -139,6 +141,12 @@ impl State {
     /// Whether a drain is withheld because the cluster has spent its budget.
     pub fn is_in_a_storm(&self) -> bool {
         self.has_a_drain(&DrainStatus::Withheld)
+    }
+
+    pub fn is_held_for(&self, signal: Signal, gpu: &GpuId) -> bool {
+        self.holds
+            .iter()
+            .any(|hold| hold.symptom.is_about(signal, Some(gpu)))
     }
 
     pub fn has_a_drain(&self, status: &DrainStatus) -> bool {

@@ -36,6 +36,7 @@ pub enum Action {
         command: CommandLine,
         limit: Duration,
     },
+    FindGpuHolders,
 
     // The rest have no answer.
     Unlock(LockName),

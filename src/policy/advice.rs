@@ -1,7 +1,7 @@
 //! Puts into words what happens to a node next, and what a person can run.
 
 use super::{Action, Blocker, Order, RepairStep, Task, reason};
-use crate::model::{DrainStatus, Evidence, Hold, Remedy, State};
+use crate::model::{DrainStatus, Evidence, Hold, Remedy, Signal, State};
 
 /// What happens by itself, and what a person can run. `None` if all is well.
 ///
@@ -73,6 +73,9 @@ pub fn next(
 pub fn next_command(hold: &Hold) -> String {
     match (hold.drain.remedy, hold.drain.evidence) {
         _ if hold.under_repair => "gpuvet repair, to finish the repair that has begun",
+        _ if hold.symptom.signal == Signal::Mig => {
+            "nvidia-smi mig, to create the instances again; a good reading ends the hold"
+        }
         (Remedy::Wait, _) => "nothing yet; if it lasts, look at the driver and the Fabric Manager",
         (Remedy::Reset, _) => "gpuvet repair, once its jobs have ended",
         (Remedy::Reboot, _) => "gpuvet repair, which reboots it, once its jobs have ended",

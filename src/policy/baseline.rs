@@ -41,13 +41,17 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
                 });
                 state.gpus.len() - 1
             });
+        let has_lost_its_mig = state.is_held_for(Signal::Mig, &gpu.id);
         let known = &mut state.gpus[place];
         if sees_them_all {
             known.id = gpu.id.clone();
         }
         if !gpu.is_lost() {
             learn(known, gpu, now);
-            known.settings.learn(gpu, running_time);
+            // A set-up that a repair has lost does not become normal by staying lost.
+            if !has_lost_its_mig {
+                known.settings.learn(gpu, running_time);
+            }
         }
     }
 }

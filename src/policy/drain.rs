@@ -24,6 +24,12 @@ const SLURMS_NOTES: [&str; 6] = [
     "Node unexpectedly rebooted",
 ];
 
+/// slurmctld puts these in place of any reason, when a task will not die or a GPU has gone missing.
+const SLURMS_REASONS: [&str; 2] = [
+    "Kill task failed",
+    "gres/gpu count reported lower than configured",
+];
+
 /// Whose doing the node's present state is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum DrainOwner {
@@ -50,7 +56,8 @@ pub fn owner(state: &State, view: &NodeView) -> DrainOwner {
             .our_drain
             .failed_hooks
             .iter()
-            .any(|hook| caused(hook, outage));
+            .any(|hook| caused(hook, outage))
+        || is_slurms_word_for_our_fault(state, outage);
     if is_ours {
         DrainOwner::Us
     } else {
@@ -63,6 +70,31 @@ fn shows(outage: &Outage, reason: &str) -> bool {
     outage.reason.strip_prefix(reason).is_some_and(|added| {
         let mut notes = added.split(" : ");
         notes.next() == Some("") && notes.all(|note| SLURMS_NOTES.contains(&note))
+    })
+}
+
+/// A task that is stuck on a dead GPU must not cost the node its repair.
+fn is_slurms_word_for_our_fault(state: &State, outage: &Outage) -> bool {
+    // A hook finds the fault before Slurm does, or at the next health check.
+    const TIME_TO_FIND_IT: SignedDuration = SignedDuration::from_hours(1);
+    let is_in_time = |since: Timestamp| match state.holds.iter().map(|hold| hold.raised.wall).min()
+    {
+        Some(raised) => raised.duration_since(since) <= TIME_TO_FIND_IT,
+        // A reboot ends the hold, perhaps before we have asked about the node again.
+        None => state.awaits_resume() && state.our_drain.held_until.is_some_and(|end| since <= end),
+    };
+    is_slurms_own(outage) && !state.our_drain.was_overruled && outage.since.is_some_and(is_in_time)
+}
+
+/// Later releases add details in brackets: `Kill task failed (JobId=7 StepId=0)`.
+fn is_slurms_own(outage: &Outage) -> bool {
+    SLURMS_REASONS.iter().any(|words| {
+        let details = outage
+            .reason
+            .strip_prefix(words)
+            .filter(|rest| rest.starts_with(" ("));
+        let details = details.and_then(|rest| rest.split_inclusive(')').next());
+        shows(outage, &[words, details.unwrap_or_default()].concat())
     })
 }
 
@@ -118,6 +150,7 @@ pub fn status(
 
 /// `serial_before` is the last hold from before the question. The controller cannot have shown a later one.
 pub fn note_status(state: &mut State, status: &DrainStatus, serial_before: u64) -> Option<Record> {
+    state.our_drain.was_overruled = *status == DrainStatus::BehindForeign;
     let begins_a_storm = *status == DrainStatus::Withheld && !state.is_in_a_storm();
     for hold in &mut state.holds {
         hold.status = match status {

@@ -53,6 +53,7 @@ pub enum Answer {
     /// `None` where Slurm keeps no accounts.
     AccountedRuns(Reply<Option<Vec<AccountedRun>>>),
     GpusAreExclusive(bool),
+    GpuHolders(Vec<String>),
     /// For any action that has nothing else to report.
     Done(Reply<()>),
 }

@@ -188,9 +188,11 @@ fn raise(state: &mut State, mode: Mode, symptom: &Symptom, drain: Drain, now: &M
         raised: now.clone(),
         status: DrainStatus::Unsent,
         under_repair: false,
-        page_due: mode == Mode::Enforce,
+        // Links that train after a repair are nobody's business.
+        page_due: mode == Mode::Enforce && (drain.remedy != Remedy::Wait || state.repair.is_none()),
     };
-    let recurrence = recurrence(state, symptom).filter(|_| drain.remedy != Remedy::Wait);
+    let recurrence = recurrence(state, symptom)
+        .filter(|_| drain.remedy != Remedy::Wait && symptom.signal != Signal::Mig);
     let holds = match mode {
         Mode::Enforce => &mut state.holds,
         Mode::DryRun => &mut state.dry_run_holds,

@@ -54,6 +54,9 @@ pub fn take_in(
 ) -> (CheckResults, Vec<Record>) {
     let Observation { now, log, hardware } = observation;
     let mut records = Vec::new();
+    if !state.holds.is_empty() {
+        state.our_drain.held_until = Some(now.wall);
+    }
     let last_inspection = state.last_inspection.clone();
     if let Some(last) = last_inspection.filter(|last| last.boot != now.boot) {
         operator::end_pause_if_due(state, now.wall);
@@ -98,6 +101,7 @@ pub fn take_in(
     let graver = holds::update(state, &seen, &mut records);
     let mode = state.mode(policy);
     let all = state.holds_in(mode);
+
     errors.extend(
         graver
             .iter()
@@ -105,6 +109,7 @@ pub fn take_in(
     );
     if let Some(hardware) = hardware {
         baseline::update(state, hardware, &results, now);
+        state.node = Some(node.to_owned());
         state.blind = results.blind_spots().next().is_some();
     }
 

@@ -23,11 +23,10 @@ mod task;
 #[cfg(test)]
 mod tests;
 
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::model::config::Config;
-use crate::model::{BootId, Record, State, Uptime};
+use crate::model::{Moment, Record, State, Uptime};
 
 pub use action::{Action, Exit, LockName, Order, Question};
 pub use drain::{DrainOwner, owner};
@@ -37,16 +36,14 @@ pub use repair::RepairStep;
 pub use task::{Blocker, Task};
 
 /// What is so at the moment of a decision, besides the state.
-#[derive(Clone, Copy)]
 pub struct Facts<'a> {
     pub node: &'a str,
     pub config: &'a Config,
     /// Then nothing new is raised, but the holds that are saved still stand.
     pub config_is_broken: bool,
-    pub boot: &'a BootId,
+    pub now: Moment,
     /// For deadlines. It cannot be set, and means the same in every process.
     pub clock: Uptime,
-    pub wall: Timestamp,
     /// Finding the zone is slow, and only a message to a user needs it.
     pub zone: fn() -> TimeZone,
     /// In another process.
@@ -72,7 +69,7 @@ pub fn decide(event: &Event, state: &State, task: &Task, facts: &Facts) -> Decis
         actions: Vec::new(),
         task: task.clone(),
     };
-    operator::end_pause_if_due(&mut decision.state, facts.wall);
+    operator::end_pause_if_due(&mut decision.state, facts.now.wall);
     stages::take_up(event, &mut decision, facts);
     stages::work(&mut decision, facts);
     decision.state.storm = decision.state.is_in_a_storm();

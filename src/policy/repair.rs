@@ -8,7 +8,7 @@ use super::reason::leading;
 use crate::checks::CheckResults;
 use crate::model::{
     BootId, DrainStatus, Evidence, Hold, NodeView, Record, Release, Remedy, RepairAttempt,
-    RepairMethod, RepairStage, State, Symptom, Uptime,
+    RepairMethod, RepairStage, Signal, State, Symptom, Uptime,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,6 +65,11 @@ pub fn begin(state: &mut State, method: RepairMethod, boot: &BootId) -> Vec<Reco
         .holds
         .iter_mut()
         .for_each(|hold| hold.under_repair = true);
+    // However lately it was changed, this is the MIG set-up that has to come back.
+    state
+        .gpus
+        .iter_mut()
+        .for_each(|gpu| gpu.settings.accept_changes());
     vec![Record::RepairBegan { method }]
 }
 
@@ -81,12 +86,16 @@ pub fn abandon(state: &mut State, method: RepairMethod, why: String) -> Vec<Reco
     }]
 }
 
-pub fn reach(state: &mut State, stage: RepairStage) {
+pub fn reset_is_done(state: &mut State, now: Uptime) {
+    state.fabric_manager.forget_restart();
     if let Some(attempt) = &mut state.repair {
-        attempt.stage = stage;
+        (attempt.stage, attempt.at) = (RepairStage::Done, now);
     }
-    if stage == RepairStage::Done {
-        state.fabric_manager.forget_restart();
+}
+
+pub fn test_begins(state: &mut State) {
+    if let Some(attempt) = &mut state.repair {
+        attempt.stage = RepairStage::Verifying;
     }
 }
 
@@ -104,10 +113,17 @@ pub fn progress(state: &State, results: &CheckResults, method: RepairMethod) -> 
         .findings
         .iter()
         .filter_map(|finding| Some(finding.drain?.remedy));
-    if remedies.max() == Some(Remedy::Wait) || !results.saw_enough() {
+    let now = state.last_inspection.clone().unwrap_or_default();
+    let has_waited = state.repair.as_ref().map(|attempt| attempt.age(&now));
+    let is_waiting = remedies.max() == Some(Remedy::Wait) && has_waited < Some(holds::LONGEST_WAIT);
+    if is_waiting || !results.saw_enough() {
         return Progress::TooEarly;
     }
-    let holds = state.holds.iter();
+    // A lost MIG set-up keeps its own hold. Another repair would not bring it back.
+    let holds = state
+        .holds
+        .iter()
+        .filter(|hold| hold.symptom.signal != Signal::Mig);
     let uncured = holds.filter(|hold| !is_cured(hold, results, method));
     let faults: Vec<Symptom> = uncured.map(|hold| hold.symptom.clone()).collect();
     if faults.is_empty() {
@@ -182,6 +198,7 @@ pub fn fail(state: &mut State, method: RepairMethod, failure: Failure) -> Vec<Re
         hold.page_due = true;
         match (&failure, method) {
             (Failure::FailedVerification(_), _) => hold.needs_a_person("failed verification"),
+            _ if hold.drain.remedy == Remedy::Wait => hold.drain.remedy = Remedy::Service,
             (_, RepairMethod::Reset) => hold.drain.remedy = hold.drain.remedy.max(Remedy::Reboot),
             (_, RepairMethod::Reboot) => hold.needs_a_person("a reboot did not help"),
         }

@@ -61,11 +61,11 @@ fn a_rehearsal_prints_the_plan_and_changes_nothing() {
     node.xid(3, 79);
     for hook in [Hook::Prolog, Hook::Epilog] {
         let printed = run(node.hook(hook, &Job::new(7)).arg("--dry-run")).success();
-        assert_contains(&printed, "would drain n1 with \"gpuvet: Xid 79 GPU3");
+        assert_contains(&printed, "would exit 1, saying \"gpuvet: Xid 79 GPU3");
         assert_eq!(printed.contains("requeue job 7"), hook == Hook::Prolog);
     }
     assert!(!node.state_dir().exists());
-    assert!(node.slurm_calls().is_empty());
+    assert_eq!(node.slurm_calls(), ["scontrol show config"; 2]);
 }
 
 #[test]

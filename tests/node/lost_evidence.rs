@@ -119,3 +119,13 @@ fn a_job_that_accounting_saw_end_long_before_the_fault_gets_no_comment() {
         );
     }
 }
+
+#[test]
+fn a_late_epilog_adds_no_second_verdict_to_the_history() {
+    let node = Node::new(Board::L40s);
+    node.run_job(&Job::new(1), || node.xid(0, 94)).success();
+    node.later(600);
+    node.healthcheck().success();
+    node.epilog(&Job::new(1)).success();
+    assert_eq!(node.ask(&["history", "--jobs"]).list("/entries").len(), 1);
+}

@@ -1,9 +1,10 @@
 use std::fs::{self, File};
 
-use rig::{Node, until};
+use rig::{Job, Node, until};
 use serde_json::Value;
 
 use crate::controller::Controller;
+use crate::steps::step_ends;
 use crate::{admits, assert_says, node, suffer};
 
 const LOG: &str = "run/gpuvet/drain-command.log";
@@ -73,4 +74,31 @@ fn a_missing_command_is_reported_and_the_node_still_drains() {
     node.xid(0, 79);
     assert_says(&node.healthcheck().stderr, "could not start drain.command");
     assert!(controller.reason().is_some());
+}
+
+#[test]
+fn it_runs_again_when_a_hold_becomes_graver_and_only_then() {
+    let node = node_that_runs("echo paged");
+    for (xid, pages) in [(119, 1), (119, 1), (64, 2), (79, 2)] {
+        suffer(&node, 0, xid);
+        assert_eq!(output(&node).lines().count(), pages, "Xid {xid}");
+    }
+}
+
+#[test]
+fn nothing_inside_a_job_starts_it_and_it_can_be_terminated() {
+    let node = node_that_runs("sh -c 'kill -TERM $$' 2>/dev/null; echo $?");
+    node.prolog(&Job::new(1)).success();
+    node.xid(0, 79);
+    step_ends(&node);
+    node.write(
+        "proc/self/cgroup",
+        "0::/system.slice/slurmstepd.scope/job_1/step_extern/user\n",
+    );
+    assert_eq!(node.epilog(&Job::new(1)).code, 1);
+    assert_eq!(output(&node), "");
+
+    node.write("proc/self/cgroup", "0::/system.slice/slurmd.service\n");
+    node.healthcheck().success();
+    assert_eq!(output(&node).lines().last(), Some("143"));
 }

@@ -117,3 +117,71 @@ fn a_health_check_that_slurm_will_kill_in_its_probe_drains_for_the_log_first() {
     check.wait().unwrap();
     assert_says(&reason, "Xid 119 GPU2");
 }
+
+#[test]
+fn slurms_own_reason_for_our_fault_is_ours_unless_a_person_came_between() {
+    for (reasons, is_ours) in [
+        (&["Kill task failed"][..], true),
+        (
+            &["Kill task failed (JobId=7 StepId=0) : Not responding"],
+            true,
+        ),
+        (
+            &["gres/gpu count reported lower than configured (7 < 8)"],
+            true,
+        ),
+        (&["Kill task failed, see ticket 4711"], false),
+        (&["ticket 4711", "Kill task failed"], false),
+    ] {
+        let node = node();
+        let controller = Controller::start(&node);
+        suffer(&node, 0, 119);
+        for reason in reasons {
+            node.healthcheck().success();
+            controller.drain(reason);
+        }
+        node.boot();
+        node.healthcheck().success();
+        assert_eq!(controller.reason().is_none(), is_ours, "{reasons:?}");
+    }
+
+    let node = node();
+    let controller = Controller::start(&node);
+    controller.drain("Kill task failed");
+    node.healthcheck().success();
+    assert!(controller.reason().is_some());
+}
+
+#[test]
+fn a_wait_of_an_hour_needs_a_person_and_still_ends_with_a_good_reading() {
+    let node = node().with_config("repair.allow = 'reboot'");
+    let controller = Controller::start(&node);
+    node.edit(|scenario| scenario.gpus[0].fabric().state = 2);
+    for (seconds, words) in [
+        (0, "should clear by itself"),
+        (3599, "by itself"),
+        (1, "needs service"),
+    ] {
+        node.later(seconds);
+        node.healthcheck().success();
+        assert_says(&controller.reason().unwrap(), words);
+    }
+    node.heal();
+    node.healthcheck().success();
+    assert_eq!((controller.reason(), controller.reboots()), (None, 0));
+}
+
+#[test]
+fn one_slow_probe_holds_the_node_but_blames_no_job_on_hardware() {
+    let node = node();
+    node.run_job(&Job::new(1), || {
+        node.configure("timeouts.probe = '200ms'");
+        node.inject(Call::Init.hangs());
+        node.healthcheck().success();
+        assert_eq!(node.ask(&["status"])["held"], true);
+        node.heal();
+        node.configure("timeouts.probe = '30s'");
+    })
+    .success();
+    assert_eq!(node.ask(&["job", "1"])["cause"], "unknown");
+}

@@ -8,8 +8,10 @@ mod drain_command;
 mod history;
 mod holds;
 mod pause;
+mod predictions;
 mod repair;
 mod status;
+mod steps;
 mod storm;
 
 use std::sync::atomic::{AtomicU32, Ordering};

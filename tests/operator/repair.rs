@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rig::{Node, until, write_file};
+use rig::{Board, Node, until, write_file};
 
 use crate::controller::Controller;
 use crate::{admits, assert_says, node, suffer};
@@ -147,5 +147,83 @@ fn a_rehearsal_says_that_a_paused_node_would_not_be_repaired() {
     assert_says(
         &rehearsal,
         "could not start now: the node is in dry-run mode or paused",
+    );
+}
+
+#[test]
+fn links_get_as_long_to_train_after_a_reset_as_after_a_boot() {
+    for has_trained in [true, false] {
+        let (node, controller) = equipped("true", "true");
+        suffer(&node, 3, 119);
+        node.configure(&format!(
+            "repair.reset-command = [{:?}]",
+            reset_to(&node, |node| node.links_down(2, 0..18))
+        ));
+        assert_says(&node.run(&["repair"]).success(), "under way");
+        assert_eq!(controller.reboots(), 0);
+
+        if has_trained {
+            node.heal();
+        }
+        node.later(301);
+        node.run(&["repair"]).success();
+        assert_eq!(
+            (controller.reason().is_none(), controller.reboots()),
+            (has_trained, usize::from(!has_trained))
+        );
+    }
+}
+
+/// A reset command after which the simulated GPUs are as `change` leaves them.
+fn reset_to(node: &Node, change: impl FnOnce(&Node)) -> std::path::PathBuf {
+    let (now, after) = (node.scenario_file(), node.dir().join("after-the-reset"));
+    let before = node.scenario();
+    change(node);
+    fs::copy(&now, &after).unwrap();
+    node.edit(|scenario| *scenario = before);
+    node.script("changing-reset", &format!("cp {after:?} {now:?}"))
+}
+
+#[test]
+fn a_node_stays_out_until_the_mig_set_up_that_a_reset_destroyed_is_back() {
+    let node = Node::new(Board::A100Unbridged);
+    let set_mig_up = || node.edit(|scenario| scenario.gpus[1].enable_mig(7));
+    set_mig_up();
+    let controller = Controller::start(&node);
+    node.healthcheck().success();
+    suffer(&node, 0, 119);
+    node.configure(&format!(
+        "repair.reset-command = [{:?}]",
+        reset_to(&node, Node::heal)
+    ));
+    node.run(&["repair"]).success();
+    for _ in 0..3 {
+        assert_says(&controller.reason().unwrap(), "lost its MIG set-up");
+        node.later(86_400);
+        node.healthcheck().success();
+    }
+
+    set_mig_up();
+    node.healthcheck().success();
+    assert_eq!(controller.reason(), None);
+}
+
+#[test]
+fn a_refused_reset_names_what_holds_the_gpus() {
+    let (node, _controller) = equipped("echo 'In use by another client'; exit 255", "true");
+    for (pid, name, file) in [
+        (812, "nv-hostengine", "/dev/nvidia3"),
+        (813, "sshd", "/dev/null"),
+    ] {
+        node.write(&format!("proc/{pid}/comm"), name);
+        let files = node.root().join(format!("proc/{pid}/fd"));
+        fs::create_dir(&files).unwrap();
+        std::os::unix::fs::symlink(file, files.join("5")).unwrap();
+    }
+    suffer(&node, 0, 119);
+    node.run(&["repair"]).success();
+    assert_says(
+        &node.run(&["history"]).success(),
+        "held open by nv-hostengine (pid 812)\n",
     );
 }

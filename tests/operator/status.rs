@@ -1,4 +1,4 @@
-use rig::{Board, Node};
+use rig::{Board, Node, gpuvet, run};
 
 use crate::controller::Controller;
 use crate::{assert_says, node, suffer};
@@ -105,4 +105,24 @@ fn a_healed_node_that_will_not_resume_by_itself_says_how() {
     node.configure("repair.resume = true\npaths.nvml-library = '/nonexistent/libnvidia-ml.so.1'");
     node.healthcheck();
     assert_says(&status(&node), "once it can read NVML");
+}
+
+#[test]
+fn another_machine_does_not_speak_for_a_node() {
+    let (login, neighbour) = (Node::new(Board::NoGpu), node());
+    suffer(&neighbour, 0, 79);
+    for machine in [&login, &neighbour] {
+        let state_dir = machine.state_dir();
+        machine.configure(&format!(
+            "paths.state-dir = {state_dir:?}\npaths.host-root = {:?}",
+            machine.root()
+        ));
+        for command in ["status", "clear"] {
+            let outcome = run(gpuvet(&[command, "--node", "n3", "--config"]).arg(machine.config()));
+            assert_eq!(outcome.code, 2, "{outcome}");
+            assert_says(&outcome.stderr, "run the command on n3");
+        }
+    }
+    assert!(!login.state_dir().exists() && !login.root().join("run/gpuvet").exists());
+    assert_eq!(neighbour.ask(&["status"])["held"], true);
 }

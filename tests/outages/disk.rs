@@ -146,3 +146,61 @@ fn uneventful_jobs_neither_fill_the_disk_nor_push_faults_out() {
     assert!(sizes.sum::<usize>() < 5 * MEGABYTE);
     assert_eq!(node.ask(&["job", "2"])["cause"], "hardware");
 }
+
+#[test]
+fn what_was_learnt_while_the_directory_was_away_joins_what_it_had() {
+    let node = used_node();
+    (2..9).for_each(|job| drop(node.run_job(&Job::new(job), || ())));
+    let (home, away) = (node.state_dir(), node.dir().join("away"));
+    node.xid(1, 64);
+    node.healthcheck().success();
+    node.boot();
+    fs::remove_dir_all(node.root().join("run")).unwrap();
+
+    fs::rename(&home, &away).unwrap();
+    std::os::unix::fs::symlink(&home, &home).unwrap();
+    node.xid(2, UNCONTAINED_ERROR);
+    assert_turns_jobs_away(&node, "Xid 95 GPU2");
+    node.wrap_log(0);
+    fs::remove_file(&home).unwrap();
+    fs::rename(&away, &home).unwrap();
+    node.healthcheck().success();
+
+    fs::remove_dir_all(node.root().join("run")).unwrap();
+    for command in ["status", "history"] {
+        let printed = node.run(&[command]).success();
+        assert!(
+            printed.contains("Xid 64") && printed.contains("Xid 95"),
+            "{printed}"
+        );
+    }
+}
+
+#[test]
+fn a_mount_that_vanishes_hides_no_hold() {
+    let node = held_node();
+    fs::rename(node.state_dir(), node.dir().join("away")).unwrap();
+    assert_turns_jobs_away(&node, "Xid 95 GPU2");
+}
+
+#[test]
+fn a_decision_that_a_reboot_would_undo_is_no_success() {
+    for command in [&["clear"][..], &["pause", "--for", "1h"]] {
+        let node = held_node();
+        let script = format!(r#"{READ_ONLY} && exec "$0" "$@""#);
+        let unshare = ["unshare", "--map-root-user", "--mount", "sh", "-c", &script];
+        let outcome = run(under(&unshare, &node.command(command)).env("STATE", node.state_dir()));
+        assert_eq!(outcome.code, 2, "{outcome}");
+        assert!(outcome.stderr.contains("until the next boot"), "{outcome}");
+    }
+}
+
+#[test]
+fn a_mistake_in_the_configuration_hides_no_hold() {
+    let node = held_node();
+    let sound = fs::read_to_string(node.config()).unwrap();
+    for mistake in ["[repair]\nalow = 'reset'\n", "[drain\n"] {
+        fs::write(node.config(), format!("{sound}\n{mistake}")).unwrap();
+        assert_turns_jobs_away(&node, "Xid 95 GPU2");
+    }
+}

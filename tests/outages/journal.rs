@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::fs;
 use std::process::Command;
 
-use rig::{Job, Node, run};
+use rig::{Hook, Job, Node, Outcome, run, under};
 
 use crate::{UNCONTAINED_ERROR, assert_turns_jobs_away, used_node};
 
@@ -85,4 +85,47 @@ fn a_fault_that_crashed_the_node_is_blamed_after_the_boot() {
     let verdict = node.ask(&["job", "2"]);
     assert_eq!(verdict["cause"], "hardware");
     assert_eq!(verdict["root"]["code"], UNCONTAINED_ERROR);
+}
+
+/// Runs a hook that alone has this shell text for its `journalctl`.
+fn with_journalctl(body: &str, node: &Node, hook: Hook, job: &Job) -> Outcome {
+    let stub = node.script("journalctl", body);
+    let script = format!(
+        r#"mount --bind {stub:?} "$(PATH=/usr/bin:/bin command -v journalctl)" && exec "$0""#
+    );
+    let unshare = ["unshare", "--map-root-user", "--mount", "sh", "-c", &script];
+    run(&mut under(&unshare, &node.hook(hook, job)))
+}
+
+#[test]
+fn a_gap_that_the_journal_failed_to_fill_is_reported_and_read_later() {
+    for (body, complaint) in [
+        ("exec sleep 600", "did not finish"),
+        ("echo 'I/O error' >&2; exit 1", "I/O error"),
+    ] {
+        let node = node_with_an_unseen_fault();
+        journal_the_ring(&node, "kernel");
+        node.wrap_log(0);
+        let epilog = with_journalctl(body, &node, Hook::Epilog, &Job::new(2).exit(1));
+        assert!(
+            epilog.code == 0 && epilog.stderr.contains(complaint),
+            "{epilog}"
+        );
+        assert_eq!(node.ask(&["job", "2"])["cause"], "unknown");
+        with_journalctl(body, &node, Hook::Prolog, &Job::new(3)).success();
+
+        node.healthcheck().success();
+        assert_turns_jobs_away(&node, "Xid 95 GPU1");
+        assert_ne!(node.ask(&["job", "3"])["cause"], "hardware");
+    }
+}
+
+#[test]
+fn the_cause_of_a_long_flood_is_found_at_its_start() {
+    let node = node_with_an_unseen_fault();
+    (0..25_000).for_each(|_| node.log("eth0: link down"));
+    journal_the_ring(&node, "kernel");
+    node.wrap_log(0);
+    node.healthcheck().success();
+    assert_turns_jobs_away(&node, "Xid 95 GPU1");
 }

@@ -7,6 +7,7 @@ mod disk;
 mod journal;
 mod kills;
 mod probes;
+mod rollback;
 mod syslog;
 
 use rig::{Board, Job, Node, under};

@@ -244,3 +244,19 @@ fn a_user_learns_the_bad_nodes_of_every_component_while_the_job_runs() {
     }
     assert_eq!(bad_nodes(), "n2");
 }
+
+#[test]
+fn the_node_and_accounting_name_the_same_root_for_a_fault_with_no_xid() {
+    let cluster = Cluster::builder().accounting().start();
+    let job = occupy(&cluster, &cluster.n1, &[]);
+    cluster.n1.links_down(3, [5]);
+    end(&cluster, &job, 1);
+    await_comment(&cluster, &job, "gpuvet: hardware on n1");
+    let id = job.to_string();
+    let root = |options: &[&str]| {
+        let command = [&["job", &id, "--json"], options].concat();
+        let answer = cluster.gpuvet_on(&cluster.n1, &command).answer();
+        ["kind", "code", "gpu", "node"].map(|field| answer["root"][field].clone())
+    };
+    assert_eq!(root(&["--accounting"]), root(&[]));
+}

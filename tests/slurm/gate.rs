@@ -201,3 +201,26 @@ fn a_job_cancelled_during_the_prolog_that_rejects_it_stays_cancelled() {
     cluster.await_state(&cluster.n1, &["DRAIN", "IDLE"]);
     assert_eq!(cluster.job_state(&job), "CANCELLED");
 }
+
+#[test]
+fn every_job_of_a_burst_is_requeued_though_the_controller_is_slow() {
+    let cluster = Cluster::builder().config("timeouts.slurm = '10s'").start();
+    let calls = cluster.watch_slurm_calls();
+    for command in ["scontrol", "sinfo", "squeue"] {
+        cluster
+            .n1
+            .stub(command, &format!(r#"sleep 0.7; exec {command} "$@""#));
+    }
+    cluster.n1.remap_pending(0);
+    cluster.out(&["scontrol", "update", "partition=main", "state=down"]);
+    (0..8).for_each(|_| drop(cluster.submit("true", &["-w", "n1", "--gres=gpu:1"])));
+    cluster.out(&["scontrol", "update", "partition=main", "state=up"]);
+
+    let jobs = until_some("every job has been turned away", || {
+        let jobs = cluster.out(&["scontrol", "--oneliner", "show", "job"]);
+        let is_back = |job: &str| job.contains("JobState=PENDING") && !job.contains("Restarts=0");
+        jobs.lines().all(is_back).then_some(jobs)
+    });
+    assert_lacks(&jobs, " Priority=0 ");
+    assert_lacks(&calls().join("\n"), "show node");
+}

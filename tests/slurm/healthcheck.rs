@@ -141,3 +141,26 @@ fn a_paused_node_is_left_in_service() {
     cluster.healthcheck(node);
     cluster.admit(node);
 }
+
+#[test]
+fn it_finds_slurm_conf_where_the_prolog_did_and_doctor_warns_until_then() {
+    let cluster = Cluster::builder().without_slurm_conf_setting().start();
+    let doctor = || cluster.gpuvet_on(&cluster.n1, &["doctor"]).stdout;
+    assert_has(&doctor(), "slurm-conf = ");
+    cluster.admit(&cluster.n1);
+    assert_lacks(&doctor(), "slurm-conf = ");
+    cluster.n1.xid(0, 79);
+    cluster.healthcheck(&cluster.n1);
+    assert!(cluster.drained(&cluster.n1));
+}
+
+#[test]
+fn a_node_that_is_in_no_partition_drains_and_returns() {
+    let cluster = Cluster::builder().start();
+    cluster.out(&["scontrol", "update", "partition=main", "nodes=n2,n3"]);
+    cluster.n1.links_down(0, [3]);
+    cluster.healthcheck(&cluster.n1);
+    assert!(cluster.drained(&cluster.n1));
+    cluster.n1.heal();
+    await_resume(&cluster, &cluster.n1);
+}

@@ -64,9 +64,8 @@ impl Executor for Simulated<'_> {
             node: NODE,
             config: &world.config,
             config_is_broken: false,
-            boot: &world.machine.boot_id(),
+            now: world.machine.moment(world.now),
             clock: world.now.into(),
-            wall: wall(world.now),
             zone: || TimeZone::UTC,
             repair_is_running: world.repair_lock.is_held() && !is_a_repair,
             in_job_cgroup: self.is_in_a_job(),
@@ -120,6 +119,7 @@ impl Executor for Simulated<'_> {
                         .ok_or(ActionError::Failed("it exited 1".into())),
                 )
             }
+            Action::FindGpuHolders => Answer::GpuHolders(Vec::new()),
             Action::Unlock(name) => {
                 self.shadow.locks.retain(|(held, _)| *held != name);
                 return None;

@@ -189,7 +189,10 @@ impl Referee {
                     && paged.drain.remedy == hold.drain.remedy
             })
         };
-        if let Some(hold) = holds.iter().find(|hold| !was_paged(hold)) {
+        if let Some(hold) = holds
+            .iter()
+            .find(|hold| hold.drain.remedy != Remedy::Wait && !was_paged(hold))
+        {
             self.fail(Promise::EveryHoldIsPaged, format!("{hold:?}"));
         }
     }

@@ -134,8 +134,9 @@ pub fn reconcile(round: Round, decision: &mut Decision, facts: &Facts) -> Flow {
     };
     // If the count cannot be had, the node drains.
     let budget_is_spent = drain::needs_budget(&decision.state, &view)
-        && ask!(decision, Cluster)?
-            .is_ok_and(|cluster| budget::is_spent(&cluster, facts.config.drain.budget, facts.wall));
+        && ask!(decision, Cluster)?.is_ok_and(|cluster| {
+            budget::is_spent(&cluster, facts.config.drain.budget, facts.now.wall)
+        });
 
     let Decision { state, records, .. } = decision;
     let owner = drain::owner(state, &view);

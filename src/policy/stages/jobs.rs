@@ -179,7 +179,7 @@ pub fn conclude(script: JobScript, decision: &mut Decision, facts: &Facts) -> Fl
     }
     // The drain that Slurm may add for the exit 1 must be known to be ours.
     if owner != Some(DrainOwner::SomebodyElse) {
-        drain::note_failed_hook(&mut decision.state, script, facts.wall);
+        drain::note_failed_hook(&mut decision.state, script, facts.now.wall);
     }
     // slurmd logs this, since the script fails.
     if let Some(reason) = reason::reason(&decision.state.holds) {

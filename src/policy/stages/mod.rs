@@ -243,7 +243,7 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
         Pause(length) => {
             decision
                 .records
-                .extend(operator::pause(&mut decision.state, length, facts.wall));
+                .extend(operator::pause(&mut decision.state, length, facts.now.wall));
             Ok(())
         }
         BeginErrand => {

@@ -8,9 +8,9 @@ use super::drain::Concern;
 use super::inspect::Effort;
 use super::{BRIEFLY, Stage};
 use crate::model::config::CommandLine;
-use crate::model::{Mode, RepairMethod, RepairStage};
+use crate::model::{Mode, RepairMethod};
 use crate::policy::repair::{self, Failure, Progress};
-use crate::policy::task::{Flow, ask};
+use crate::policy::task::{Flow, answer, ask};
 use crate::policy::{
     Action, ActionError, Blocker, Decision, DrainOwner, Facts, Initiative, LockName, Order,
     RepairStep, budget, drain,
@@ -30,7 +30,11 @@ pub fn consider(decision: &mut Decision, facts: &Facts) -> Flow {
     if facts.repair_is_running {
         return note(Blocker::RepairIsRunning, decision);
     }
-    let step = repair::next_step(&decision.state, facts.boot, decision.task.view.as_ref());
+    let step = repair::next_step(
+        &decision.state,
+        &facts.now.boot,
+        decision.task.view.as_ref(),
+    );
     decision.task.repair_step = Some(step);
     let blocker = match step {
         RepairStep::AwaitReboot | RepairStep::Nothing => return Ok(()),
@@ -93,10 +97,11 @@ pub fn round(initiative: Initiative, decision: &mut Decision, facts: &Facts) -> 
 
 pub fn choose(initiative: Initiative, decision: &mut Decision, facts: &Facts) -> Flow {
     let view = decision.task.view.as_ref();
-    let step = repair::next_step(&decision.state, facts.boot, view);
+    let step = repair::next_step(&decision.state, &facts.now.boot, view);
     let would_loop = initiative == Initiative::Automatic
-        && view
-            .is_some_and(|view| repair::has_forgotten_a_reboot(&decision.state, facts.boot, view));
+        && view.is_some_and(|view| {
+            repair::has_forgotten_a_reboot(&decision.state, &facts.now.boot, view)
+        });
     decision.task.repair_step = Some(step);
     decision.then([Stage::RepairRound(initiative)])?;
     match step {
@@ -178,7 +183,7 @@ pub fn await_drain_command(decision: &mut Decision) -> Flow {
 pub fn begin(method: RepairMethod, decision: &mut Decision, facts: &Facts) -> Flow {
     decision
         .records
-        .extend(repair::begin(&mut decision.state, method, facts.boot));
+        .extend(repair::begin(&mut decision.state, method, &facts.now.boot));
     // Somebody may have cleared or paused the node meanwhile, and then no prolog keeps jobs away.
     if decision.state.repair.is_none() {
         return stop(Some(Blocker::InService), decision);
@@ -197,17 +202,16 @@ pub fn begin(method: RepairMethod, decision: &mut Decision, facts: &Facts) -> Fl
 
 pub fn reset(decision: &mut Decision, facts: &Facts) -> Flow {
     let (command, limit) = (facts.config.repair.reset_command.clone(), RESET_LIMIT);
-    match decision.perform(Action::Run { command, limit })? {
-        Ok(()) => {
-            repair::reach(&mut decision.state, RepairStage::Done);
-            Ok(())
-        }
-        Err(error) => fail(
-            RepairMethod::Reset,
-            Failure::NoCure(error.to_string()),
-            decision,
-        ),
-    }
+    let Err(error) = decision.perform(Action::Run { command, limit })? else {
+        repair::reset_is_done(&mut decision.state, facts.now.uptime);
+        return Ok(());
+    };
+    let holders = answer!(decision, GpuHolders, Action::FindGpuHolders)?;
+    let why = match holders.is_empty() {
+        true => error.to_string(),
+        false => format!("{error}; the GPUs are held open by {}", holders.join(", ")),
+    };
+    fail(RepairMethod::Reset, Failure::NoCure(why), decision)
 }
 
 pub fn reboot(decision: &mut Decision) -> Flow {
@@ -270,7 +274,7 @@ pub fn begin_test(method: RepairMethod, command: CommandLine, decision: &mut Dec
     if let Some(blocker) = jobs_in_the_way(decision)? {
         return stop(Some(blocker), decision);
     }
-    repair::reach(&mut decision.state, RepairStage::Verifying);
+    repair::test_begins(&mut decision.state);
     decision.say(format!("running {command}"));
     decision.then([Stage::Test(method, command)])
 }

@@ -82,14 +82,12 @@ impl Node {
         let mut config = Config::default();
         config.repair.resume = scene.may_resume;
         config.drain.budget = Budget::Nodes(usize::from(!scene.budget_is_spent));
-        let boot = self.observation.now.boot.clone();
         let facts = Facts {
             node: "n1",
             config: &config,
             config_is_broken: false,
-            boot: &boot,
+            now: self.observation.now.clone(),
             clock: self.observation.now.uptime,
-            wall: self.observation.now.wall,
             zone: || jiff::tz::TimeZone::UTC,
             repair_is_running: scene.repair_is_running,
             in_job_cgroup: false,

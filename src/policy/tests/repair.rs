@@ -13,7 +13,7 @@ impl Node {
         assert_eq!(self.next_step(), RepairStep::Begin(method));
         repair::begin(&mut self.state, method, &self.observation.now.boot);
         match method {
-            Reset => repair::reach(&mut self.state, crate::model::RepairStage::Done),
+            Reset => repair::reset_is_done(&mut self.state, self.observation.now.uptime),
             Reboot => self.reboot(),
         }
         assert_eq!(self.next_step(), RepairStep::Verify(method));

@@ -19,9 +19,12 @@ mod power_saving;
 mod prolog_flags;
 mod report;
 mod site_commands;
+mod slurm_conf;
 mod state_dir;
 mod test;
 mod test_job;
+
+use std::path::PathBuf;
 
 use anyhow::bail;
 use jiff::Timestamp;
@@ -151,6 +154,14 @@ fn test_slurm(
         let layout = gres::observe(&live, &node.name);
         tests.extend(gres::judge(&record, &layout, hardware, &node.name));
     }
+    let given = std::env::var_os("SLURM_CONF")
+        .filter(|_| expects_gpus)
+        .map(PathBuf::from);
+    tests.extend(slurm_conf::judge(
+        given.as_deref(),
+        node,
+        &installation.config,
+    ));
     tests.push(accounting::judge(
         &accounting::observe(node, &live),
         &installation.config,

@@ -26,6 +26,7 @@ pub struct ClusterBuilder {
     configless: bool,
     constrain_devices: bool,
     timed_health_check: bool,
+    without_slurm_conf_setting: bool,
     without_gpuvet: bool,
     without_plugin: bool,
     slurm_conf: Vec<String>,
@@ -38,6 +39,12 @@ impl ClusterBuilder {
     /// Also runs slurmdbd on MariaDB, so that `sacct` works. It adds some seconds.
     pub fn accounting(mut self) -> Self {
         self.accounting = true;
+        self
+    }
+
+    /// Leaves `paths.slurm-conf` unset, so that a health check knows only what a prolog has been told.
+    pub fn without_slurm_conf_setting(mut self) -> Self {
+        self.without_slurm_conf_setting = true;
         self
     }
 
@@ -186,12 +193,12 @@ impl ClusterBuilder {
 
     /// Points the hooks at this cluster's files, since those are not in the usual places.
     fn wrap_hooks(&self, site: &Site) {
+        if !self.configless && !self.without_slurm_conf_setting {
+            site.configure(&format!("paths.slurm-conf = {:?}", site.slurm_conf()));
+        }
         for hook in Hook::ALL {
             let program = site.dir().join("bin").join(hook.program());
-            let mut variables = format!("GPUVET_CONFIG={:?}", site.config());
-            if hook == Hook::Healthcheck && !self.configless {
-                variables += &format!(" SLURM_CONF={:?}", site.slurm_conf());
-            }
+            let variables = format!("GPUVET_CONFIG={:?}", site.config());
             // slurmd gives its scripts no PATH.
             let body = format!("unset PATH\n{variables} exec {program:?}");
             write_script(site.dir().join("hooks").join(hook.program()), &body);
