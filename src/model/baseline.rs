@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Board, BootId, ByLink, FarEnd, Gpu, GpuId, LinkCounter, NormalSettings, Process, Reading,
-    Uptime,
+    Board, BootId, ByLink, FarEnd, Gpu, GpuId, LinkCounter, LinkIndex, NormalSettings, Process,
+    Reading, Uptime,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,12 @@ pub struct KnownGpu {
     pub reports_pending_remaps: bool,
     /// Every link seen working, with its far end once a survey has asked.
     pub links: ByLink<Option<FarEnd>>,
+    /// Those of `links` that the latest reading did not show working.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub links_not_up: Vec<LinkIndex>,
+    /// What the latest probe warned of, on this GPU or on the whole node.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     pub has_been_in_a_fabric: bool,
     pub hottest_celsius: Option<u32>,
     pub best_pcie_width: Option<u32>,
@@ -35,7 +41,7 @@ pub struct KnownGpu {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counts {
-    /// When the GPU last answered, which is the only time that the first release saves.
+    /// The only time that release 0.1.0 saves, for all counters together.
     read_at: Uptime,
     pub links: BTreeMap<LinkCounter, ByLink<u64>>,
     corrected_errors: Option<u64>,
@@ -53,6 +59,11 @@ pub struct TimedCount {
 }
 
 impl Counts {
+    /// When the GPU last answered, if it has in this boot.
+    pub fn read_at(&self) -> Option<Uptime> {
+        Some(self.read_at).filter(|at| *at != Uptime::default())
+    }
+
     pub fn corrected_errors(&self) -> Option<TimedCount> {
         self.timed(self.corrected_errors, self.corrected_errors_read_at)
     }

@@ -1,13 +1,18 @@
 //! Keeps what each GPU shows while it answers, to name it and compare with later.
 
+use itertools::Itertools;
+
 use crate::checks::{self, CheckResults, fabric_manager};
-use crate::model::{FarEnd, Gpu, Hardware, KnownGpu, Moment, Response, Signal, State};
+use crate::model::{
+    FarEnd, Gpu, GpuId, Hardware, KnownGpu, LinkIndex, Moment, Response, Signal, State, Symptom,
+};
 
 pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, now: &Moment) {
     let Hardware { host, probe } = hardware;
     // A probe that saw nothing must not make an earlier one, which did, look out of date.
     let mut not_checked = results.not_checked.iter();
-    if not_checked.all(|skipped| skipped.signal != Signal::Driver) {
+    let has_seen_the_driver = not_checked.all(|skipped| skipped.signal != Signal::Driver);
+    if has_seen_the_driver {
         state.last_probe = probe.began;
     }
 
@@ -50,6 +55,21 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
             known.settings.learn(gpu, running_time);
         }
     }
+    if has_seen_the_driver {
+        for known in &mut state.gpus {
+            known.warnings = standing_warnings(&known.id, results);
+        }
+    }
+}
+
+fn standing_warnings(gpu: &GpuId, results: &CheckResults) -> Vec<String> {
+    let warnings = results.findings.iter().filter(|it| it.drain.is_none());
+    warnings
+        .map(|warning| &warning.symptom)
+        .filter(|symptom| symptom.logged.is_none())
+        .filter(|symptom| symptom.gpu.as_ref().is_none_or(|named| named.is(gpu)))
+        .map(Symptom::headline)
+        .collect()
 }
 
 /// A reading that failed leaves the last good one in place.
@@ -82,5 +102,7 @@ fn learn(known: &mut KnownGpu, gpu: &Gpu, now: &Moment) {
         let read = gpu.nvlink.far_ends.get(&link).filter(is_news);
         refresh(kept, read);
     }
+    let is_not_up = |link: &&LinkIndex| !gpu.nvlink.working().contains(*link);
+    known.links_not_up = known.links.keys().filter(is_not_up).copied().collect();
     known.counts.learn(gpu, now.uptime);
 }

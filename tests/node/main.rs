@@ -18,6 +18,7 @@ mod field_states;
 mod dry_run;
 mod hooks;
 mod site;
+mod step_report;
 
 // Whose fault it was.
 mod allocations;

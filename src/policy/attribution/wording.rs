@@ -1,11 +1,10 @@
 //! What users are told. The words "hardware fault" appear with that verdict only, and only once for it.
 
-use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::{cause, has_suspect_results, last_trusted};
-use crate::model::{Allocation, Blame, Cause, FarEnd, JobError, KnownGpu, Run, State, counted};
+use crate::model::{Blame, Cause, JobError, Run};
 use crate::policy::requeue::NoRequeue;
 
 /// Where and how the lines will be read.
@@ -153,59 +152,6 @@ pub fn while_running(run: &Run, fault: &JobError, setting: &Setting) -> String {
         run.job,
         setting.what(fault)
     )
-}
-
-/// For `--gpuvet=report`, at a step's start.
-pub fn layout(run: &Run, state: &State, node: &str) -> Vec<String> {
-    let gpus: Vec<&KnownGpu> = match &run.allocation {
-        Allocation::Gpus(shares) => shares
-            .iter()
-            .filter_map(|share| state.known(&share.gpu))
-            .collect(),
-        Allocation::WholeNode | Allocation::Unmapped => state.gpus.iter().collect(),
-    };
-    if gpus.is_empty() {
-        return vec![format!("{node}: this job has no GPUs here.")];
-    }
-    let line = |gpu: &KnownGpu| {
-        let holds = state.holds.iter().chain(&state.dry_run_holds);
-        let mut faults =
-            holds.filter(|hold| hold.symptom.gpu.as_ref().is_none_or(|id| id.is(&gpu.id)));
-        let health = faults
-            .next()
-            .map_or("no fault found".into(), |hold| hold.symptom.headline());
-        let name = gpu.board.name.as_deref().unwrap_or("unknown model");
-        format!(
-            "{node} {}: {name}, {}; {health}.",
-            gpu.id.with_address(),
-            wiring(gpu, state)
-        )
-    };
-    gpus.into_iter().map(line).collect()
-}
-
-fn wiring(gpu: &KnownGpu, state: &State) -> String {
-    let destination = |end: &Option<FarEnd>| match end {
-        Some(FarEnd::Switch(_)) => " to switches".into(),
-        Some(FarEnd::Gpu(pci @ Some(_))) => {
-            let peer = state.gpus.iter().find(|peer| peer.id.pci == *pci);
-            peer.map(|peer| format!(" to {}", peer.id))
-                .unwrap_or_default()
-        }
-        _ => String::new(),
-    };
-    if gpu.links.is_empty() {
-        return "no NVLinks".into();
-    }
-    let groups = gpu
-        .links
-        .values()
-        .map(destination)
-        .sorted()
-        .dedup_with_count();
-    groups
-        .map(|(count, to)| format!("{}{to}", counted(count, "NVLink")))
-        .join(", ")
 }
 
 /// For `--gpuvet=report`, at the end of a step with nothing new to tell.

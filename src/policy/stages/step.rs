@@ -6,7 +6,7 @@ use super::jobs::setting;
 use super::{Stage, inspect};
 use crate::model::{Blame, JobId, JobStep, Mode, Run, StepMode};
 use crate::policy::attribution::comment::{self, Entry};
-use crate::policy::attribution::{self, wording};
+use crate::policy::attribution::{self, health, wording};
 use crate::policy::task::{Flow, ask};
 use crate::policy::{Decision, Exit, Facts, requeue};
 
@@ -19,11 +19,10 @@ pub fn before(step: &JobStep, decision: &mut Decision, facts: &Facts) -> Flow {
         return say(step, nothing_to_report(step, facts), decision);
     };
     if step.mode == Some(StepMode::Report) {
-        say(
-            step,
-            wording::layout(&run, &decision.state, facts.node),
-            decision,
-        )?;
+        let seen = decision.task.observation.as_ref();
+        let now = seen.map(|seen| seen.now.uptime);
+        let lines = health::report(&run, &decision.state, facts.node, now);
+        say(step, lines, decision)?;
     }
     if let Some(fault) = attribution::standing_fault(&run, &step.gpus) {
         let is_refused =
