@@ -96,6 +96,7 @@ fn finding(culprit: &Culprit, facts: NodeFacts) -> Finding {
     let Culprit {
         root,
         class,
+        certainty,
         last_at,
         kills_jobs,
     } = *culprit;
@@ -114,6 +115,7 @@ fn finding(culprit: &Culprit, facts: NodeFacts) -> Finding {
     Finding {
         symptom,
         drain: remedy.map(|remedy| Drain {
+            certainty,
             kills_jobs,
             ..Drain::event(remedy)
         }),

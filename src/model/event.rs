@@ -26,6 +26,20 @@ pub enum EventKind {
     GspUnresponsive,
     ResetRequired,
     ApiMismatch,
+    /// An uncorrectable error, or a containment, on a GPU's PCIe link.
+    PcieError,
+    IommuFault,
+    /// The driver would not take the GPU on.
+    GpuRefused,
+    /// A GPU's firmware did not say which of its NVLinks have a far end.
+    LinkMask,
+    FabricManagerAbort,
+    ImexAbort,
+    /// IMEX has lost another node.
+    ImexPeerLost,
+    DriverOops,
+    HungTask,
+    SoftLockup,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -48,38 +62,60 @@ impl fmt::Display for EventName {
             (EventKind::FallenOffBus, _) => write!(f, "lost"),
             (EventKind::UvmFatal, _) => write!(f, "UVM"),
             (EventKind::GspUnresponsive, _) => write!(f, "GSP"),
+            (EventKind::PcieError, _) => write!(f, "PCIe"),
+            (EventKind::IommuFault, _) => write!(f, "IOMMU"),
+            (EventKind::LinkMask, _) => write!(f, "NVLink"),
+            (EventKind::FabricManagerAbort | EventKind::ImexAbort | EventKind::ImexPeerLost, _) => {
+                write!(f, "fabric")
+            }
+            (EventKind::DriverOops | EventKind::HungTask | EventKind::SoftLockup, _) => {
+                write!(f, "kernel")
+            }
             _ => write!(f, "driver"),
         }
     }
 }
 
-/// One line from the driver. The process name, which a user chooses, is already gone.
+/// One fault in the kernel log. The process name, which a user chooses, is already gone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub name: EventName,
     /// The GPU's address or, in an SXid, the switch's.
     pub pci: Option<PciAddress>,
     pub mig_instance: Option<u32>,
-    /// The driver's own words after the header.
+    /// The driver's own words after its header, the whole of a line about a PCI device, or the
+    /// driver's function in a call trace.
     pub text: String,
 }
 
 impl Message {
+    pub fn unnumbered(kind: EventKind, pci: Option<PciAddress>, text: &str) -> Self {
+        Self {
+            name: EventName { kind, code: None },
+            pci,
+            mig_instance: None,
+            text: text.to_owned(),
+        }
+    }
+
     /// `None` for a fault of the whole node.
     pub fn gpu(&self) -> Option<PciAddress> {
         self.pci.filter(|_| self.name.kind != EventKind::Sxid)
     }
 }
 
-/// Much as the driver printed it.
+/// Much as the kernel printed it.
 impl fmt::Display for Message {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        use EventKind::*;
         let text = &self.text;
         match (self.name.kind, self.name.code, self.pci) {
-            (EventKind::Xid, Some(code), Some(pci)) => {
+            (Xid, Some(code), Some(pci)) => {
                 write!(f, "NVRM: Xid (PCI:{pci}): {code}, {text}")
             }
             (_, Some(code), Some(pci)) => write!(f, "SXid (PCI:{pci}.0): {code}, {text}"),
+            (PcieError | IommuFault | DriverOops | HungTask | SoftLockup, ..) => f.write_str(text),
+            (GpuRefused, ..) if text.starts_with("nvidia") => f.write_str(text),
             (_, _, Some(pci)) => write!(f, "NVRM: GPU {pci}.0: {text}"),
             (_, _, None) => write!(f, "NVRM: {text}"),
         }
@@ -99,6 +135,29 @@ impl fmt::Display for KernelEvent {
         let seconds = self.at.since_boot().as_secs_f64();
         write!(f, "[{seconds:.6}] {}", self.message)
     }
+}
+
+/// Why the kernel is printing a call trace.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Trace {
+    Oops,
+    HungTask,
+    SoftLockup,
+}
+
+/// What the lines read so far mean for the next ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Unfinished {
+    /// A call trace that has not shown the driver yet.
+    pub trace: Option<Trace>,
+    /// Its list of frames has begun.
+    pub in_frames: bool,
+    /// The first of the two lines of a link-mask failure has come.
+    pub link_mask: bool,
+    /// The kernel is telling every device below a port of an error that may be any one's.
+    pub shared_port_error: bool,
 }
 
 /// How far the kernel log has been read.

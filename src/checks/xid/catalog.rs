@@ -40,6 +40,20 @@ pub fn entry(name: EventName) -> Entry {
         EventKind::ResetRequired => plain(Class::Watch, "reported a need for reset"),
         // Any user's container can bring a library of the wrong version.
         EventKind::ApiMismatch => plain(Class::Watch, "a program used a mismatched driver library"),
+        // The driver has no handler for these, so the kernel's recovery always fails.
+        EventKind::PcieError => plain(Class::Reboot, "uncorrectable PCIe error"),
+        // The task died with the driver's locks held.
+        EventKind::DriverOops => plain(Class::Reboot, "oops in the GPU driver"),
+        EventKind::LinkMask => plain(Class::Watch, "firmware cannot report its link mask"),
+        // The probe sees for itself whether the GPU or the daemon is still missing.
+        EventKind::GpuRefused => plain(Class::Watch, "refused by the driver"),
+        EventKind::FabricManagerAbort => plain(Class::Watch, "jobs aborted by Fabric Manager"),
+        EventKind::ImexAbort => plain(Class::Watch, "IMEX daemon stopped abruptly"),
+        EventKind::ImexPeerLost => plain(Class::Watch, "IMEX daemon lost another node"),
+        // A user's program can provoke these three.
+        EventKind::IommuFault => plain(Class::Watch, "memory access blocked by the IOMMU"),
+        EventKind::HungTask => plain(Class::Watch, "task hung in the GPU driver"),
+        EventKind::SoftLockup => plain(Class::Watch, "soft lockup in the GPU driver"),
     }
 }
 

@@ -1,7 +1,10 @@
 //! Decides what one message means: the catalog first, then its text, then the site's word.
 
 use super::{catalog, registers};
-use crate::model::{Blame, Class, ClassOverrides, EventKind, Message, Rank};
+use crate::model::{Blame, Certainty, Class, ClassOverrides, EventKind, Message, Rank};
+
+/// One link-mask failure can be passing. From this many on, the firmware is taken to be stuck.
+const LINK_MASK_FAILURES_TO_DRAIN: u64 = 3;
 
 /// What is known about the GPU that a message names.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,6 +24,20 @@ pub struct Assessment {
     pub blame: Option<Blame>,
     /// A healthy GPU logs this too, when a peer fails.
     pub may_be_an_echo: bool,
+    /// An inferred fault drains within the budget, and never makes a job's cause `hardware`.
+    pub certainty: Certainty,
+    /// An Xid that, just before on the same GPU, shows that a program may have caused this one.
+    pub excused_by: Option<u32>,
+}
+
+impl Assessment {
+    /// For a fault of this kind that has come `times` times in one boot, this time included.
+    pub fn repeated(mut self, kind: EventKind, times: u64) -> Self {
+        if kind == EventKind::LinkMask && times >= LINK_MASK_FAILURES_TO_DRAIN {
+            self.class = Class::Reboot;
+        }
+        self
+    }
 }
 
 pub fn assess(message: &Message, gpu: GpuTraits, overrides: &ClassOverrides) -> Assessment {
@@ -28,6 +45,7 @@ pub fn assess(message: &Message, gpu: GpuTraits, overrides: &ClassOverrides) -> 
     let (class, may_be_an_echo) = match (message.name.kind, message.name.xid()) {
         (EventKind::Sxid, _) => (switch_class(&message.text, entry), false),
         (_, Some(code)) => xid_class(code, &message.text, gpu, entry.class),
+        (EventKind::LinkMask | EventKind::ImexPeerLost, _) => (entry.class, true),
         _ => (entry.class, false),
     };
     let chosen = message
@@ -42,6 +60,16 @@ pub fn assess(message: &Message, gpu: GpuTraits, overrides: &ClassOverrides) -> 
         rank: rank(message),
         blame: blame(message, class, may_be_an_echo),
         may_be_an_echo,
+        certainty: certainty(message.name.kind),
+        // The GPU contains an illegal access to a peer's memory just as it does bad memory.
+        excused_by: (message.name.xid() == Some(94) && class == Class::Watch).then_some(137),
+    }
+}
+
+fn certainty(kind: EventKind) -> Certainty {
+    match kind {
+        EventKind::DriverOops | EventKind::LinkMask => Certainty::Inferred,
+        _ => Certainty::Certain,
     }
 }
 
@@ -124,19 +152,22 @@ fn rank(message: &Message) -> Rank {
     match (message.name.kind, message.name.xid()) {
         (_, Some(110)) => Rank::Locked,
         (_, Some(79)) => Rank::Lost,
-        (EventKind::FallenOffBus, _) => Rank::LostUnnumbered,
+        (EventKind::FallenOffBus | EventKind::PcieError, _) => Rank::LostUnnumbered,
         (EventKind::Sxid, _) => Rank::Switch,
         (_, Some(94 | 95 | 109 | 119 | 159 | 171 | 172)) => Rank::Consequence,
         (_, Some(63 | 64 | 156 | 157 | 160 | 161)) => Rank::Bookkeeping,
         (_, Some(43 | 45 | 154)) => Rank::Aftermath,
         (_, Some(_)) => Rank::Cause,
+        (EventKind::DriverOops | EventKind::IommuFault, _) => Rank::Cause,
+        (EventKind::FabricManagerAbort | EventKind::ImexAbort, _) => Rank::Cause,
+        (EventKind::HungTask | EventKind::SoftLockup | EventKind::LinkMask, _) => Rank::Consequence,
         (_, None) => Rank::Bookkeeping,
     }
 }
 
 fn blame(message: &Message, class: Class, may_be_an_echo: bool) -> Option<Blame> {
     const DRAIN_AND_RESET: u64 = 4;
-    let code = message.name.xid();
+    let (kind, code) = (message.name.kind, message.name.xid());
     let lets_work_finish = match code {
         Some(63 | 156 | 160) => true,
         Some(154) => requested_recovery(&message.text) == Some(DRAIN_AND_RESET),
@@ -145,7 +176,12 @@ fn blame(message: &Message, class: Class, may_be_an_echo: bool) -> Option<Blame>
     match class {
         _ if lets_work_finish => None,
         // It names no GPU, so it would fall on every job on the node.
-        _ if message.name.kind == EventKind::ApiMismatch => None,
+        _ if kind == EventKind::ApiMismatch => None,
+        // No job can have been using it.
+        _ if kind == EventKind::GpuRefused => None,
+        _ if certainty(kind) == Certainty::Inferred => Some(Blame::Ambiguous),
+        // It ends every CUDA program on the node. IMEX ends only those that shared memory.
+        _ if kind == EventKind::FabricManagerAbort => Some(Blame::Hardware),
         Class::Info => None,
         Class::App => Some(Blame::Application),
         // A contained error leaves the GPU usable, but it has killed the program that met it.
@@ -247,6 +283,32 @@ mod tests {
         let blind = assess_xid(63, "Row Remapper", GpuTraits::default());
         assert_eq!((blind.class, blind.blame), (Class::Reset, None));
         assert_eq!(assess_xid(63, "Row Remapper", HOPPER).class, Class::Watch);
+    }
+
+    #[test]
+    fn only_a_certain_fault_with_no_number_is_blamed_on_hardware() {
+        use {Blame::*, Certainty::*, EventKind::*};
+        for (kind, times, expected) in [
+            (PcieError, 1, (Class::Reboot, Certain, Some(Hardware))),
+            (DriverOops, 1, (Class::Reboot, Inferred, Some(Ambiguous))),
+            (LinkMask, 2, (Class::Watch, Inferred, Some(Ambiguous))),
+            (LinkMask, 3, (Class::Reboot, Inferred, Some(Ambiguous))),
+            (HungTask, 9, (Class::Watch, Certain, Some(Ambiguous))),
+            (SoftLockup, 9, (Class::Watch, Certain, Some(Ambiguous))),
+            (IommuFault, 9, (Class::Watch, Certain, Some(Ambiguous))),
+            (GpuRefused, 9, (Class::Watch, Certain, None)),
+            (
+                FabricManagerAbort,
+                1,
+                (Class::Watch, Certain, Some(Hardware)),
+            ),
+            (ImexAbort, 1, (Class::Watch, Certain, Some(Ambiguous))),
+            (ImexPeerLost, 1, (Class::Watch, Certain, Some(Echo))),
+        ] {
+            let message = Message::unnumbered(kind, None, "");
+            let it = assess(&message, HOPPER, &ClassOverrides::new()).repeated(kind, times);
+            assert_eq!((it.class, it.certainty, it.blame), expected, "{kind}");
+        }
     }
 
     #[test]

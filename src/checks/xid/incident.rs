@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Assessment;
-use crate::model::{Blame, Class, EventKind, KernelEvent, Message, PciAddress, Rank, Uptime};
+use crate::model::{
+    Blame, Certainty, Class, EventKind, KernelEvent, Message, PciAddress, Rank, Uptime,
+};
 
 /// Events no further apart than this belong together.
 pub const INCIDENT_WINDOW: Duration = Duration::from_secs(30);
@@ -33,6 +35,8 @@ pub struct Culprit<'a> {
     pub root: &'a Assessed<'a>,
     /// The gravest class among its errors, which need not be the root's.
     pub class: Class,
+    /// Certain if any of its errors that drain is.
+    pub certainty: Certainty,
     pub last_at: Uptime,
     pub kills_jobs: bool,
 }
@@ -63,6 +67,10 @@ impl Assessed<'_> {
         self.assessment.class >= Class::Reset
     }
 
+    fn is_certain(&self) -> bool {
+        self.assessment.certainty == Certainty::Certain
+    }
+
     /// Hardware outranks programs' errors. Among equals, the earlier line wins.
     fn precedence(&self) -> impl Ord + use<> {
         let Assessment {
@@ -80,7 +88,7 @@ impl Assessed<'_> {
 
     fn echoes(&self, other: &Self) -> bool {
         let elsewhere = self.gpu() != other.gpu();
-        if !elsewhere || !other.drains() || other.assessment.may_be_an_echo {
+        if !elsewhere || !other.drains() || !other.is_certain() || other.assessment.may_be_an_echo {
             return false;
         }
         // The far end of a link reports an error when a GPU is lost or a switch fails.
@@ -127,6 +135,7 @@ impl<'a> Incident<'a> {
 
         let mut incident = Self(lines);
         incident.revise(follow_neighbours);
+        incident.revise(follow_an_excuse);
         incident.revise(follow_an_echo);
         incident.revise(|line, all| line.is_echo = all.iter().any(|other| line.echoes(other)));
         incident
@@ -154,7 +163,12 @@ impl<'a> Incident<'a> {
 
         let mut culprits: Vec<Culprit> = Vec::new();
         for line in own {
-            let Assessment { class, blame, .. } = line.assessment;
+            let Assessment {
+                class,
+                blame,
+                certainty,
+                ..
+            } = line.assessment;
             let kills_jobs = blame == Some(Blame::Hardware);
             match culprits
                 .iter_mut()
@@ -163,11 +177,13 @@ impl<'a> Incident<'a> {
                 None => culprits.push(Culprit {
                     root: line,
                     class,
+                    certainty,
                     last_at: line.last_at,
                     kills_jobs,
                 }),
                 Some(culprit) if line.drains() => {
                     culprit.class = culprit.class.max(class);
+                    culprit.certainty = culprit.certainty.max(certainty);
                     culprit.last_at = culprit.last_at.max(line.last_at);
                     culprit.kills_jobs |= kills_jobs;
                 }
@@ -179,7 +195,7 @@ impl<'a> Incident<'a> {
         let echoed = self
             .0
             .iter()
-            .filter(|line| line.is_echo)
+            .filter(|line| line.is_echo && line.is_certain())
             .map(|line| line.assessment.class)
             .max();
         if let (Some(root), Some(echoed)) = (culprits.first_mut(), echoed) {
@@ -211,6 +227,27 @@ fn follow_neighbours(line: &mut Assessed, all: &[Assessed]) {
     }
 }
 
+/// A contained error is no proof of bad memory if an illegal access came first, unless more says so.
+fn follow_an_excuse(line: &mut Assessed, all: &[Assessed]) {
+    let Some(excuse) = line.assessment.excused_by else {
+        return;
+    };
+    let gpu = line.gpu();
+    let same_gpu = || all.iter().filter(|other| other.gpu() == gpu);
+    let tells_of_bad_memory =
+        |other: &Assessed| matches!(other.xid(), Some(48 | 63 | 64 | 95 | 171 | 172));
+    let is_the_excuse = |other: &Assessed| {
+        other.xid() == Some(excuse) && other.first.sequence < line.first.sequence
+    };
+
+    if line.drains() || same_gpu().any(tells_of_bad_memory) {
+        line.assessment.excused_by = None;
+    } else if same_gpu().any(is_the_excuse) {
+        line.assessment.blame = Some(Blame::Ambiguous);
+        line.assessment.summary = "contained error after an illegal peer access".into();
+    }
+}
+
 /// A program whose peer on another node has died goes on to fault on the memory that it shared.
 fn follow_an_echo(line: &mut Assessed, all: &[Assessed]) {
     let is_an_earlier_echo = |other: &Assessed| {
@@ -226,20 +263,36 @@ fn follow_an_echo(line: &mut Assessed, all: &[Assessed]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::xid::{GpuTraits, assess};
-    use crate::model::ClassOverrides;
+    use crate::checks::xid::{GpuTraits, LineReader, assess};
+    use crate::model::{ClassOverrides, Sequence};
     use crate::testing::{event, xid_line};
 
-    /// Each culprit as (root, bus, class), for lines that are one second apart.
-    fn culprits(lines: &[String]) -> Vec<(String, Option<u8>, Class)> {
-        let events: Vec<KernelEvent> = (0..)
-            .zip(lines)
-            .map(|(second, line)| event(second, line))
-            .collect();
-        let all = incidents(&events, |message| {
-            assess(message, GpuTraits::default(), &ClassOverrides::new())
+    const OOPS: [&str; 2] = ["Oops: 0000 [#1] SMP", "RIP: 0010:f+0x1/0x2 [nvidia]"];
+
+    /// The lines are one second apart.
+    fn events(lines: &[impl AsRef<str>]) -> Vec<KernelEvent> {
+        let mut reader = LineReader::default();
+        let read = |(second, line): (u64, &_)| {
+            Some(KernelEvent {
+                sequence: Sequence(second),
+                at: Duration::from_secs(second).into(),
+                message: reader.read(AsRef::as_ref(line))?,
+            })
+        };
+        (0..).zip(lines).filter_map(read).collect()
+    }
+
+    fn only_incident(events: &[KernelEvent]) -> Incident<'_> {
+        let mut all = incidents(events, |message| {
+            let once = assess(message, GpuTraits::default(), &ClassOverrides::new());
+            once.repeated(message.name.kind, 3)
         });
         assert_eq!(all.len(), 1);
+        all.remove(0)
+    }
+
+    /// Each culprit as (root, bus, class).
+    fn culprits(lines: &[impl AsRef<str>]) -> Vec<(String, Option<u8>, Class)> {
         let describe = |culprit: &Culprit| {
             (
                 culprit.root.message().name.to_string(),
@@ -247,7 +300,7 @@ mod tests {
                 culprit.class,
             )
         };
-        all[0]
+        only_incident(&events(lines))
             .culprits()
             .iter()
             .filter(|culprit| culprit.class >= Class::Watch)
@@ -319,6 +372,72 @@ mod tests {
             culprits(&lines),
             [("Xid 109".into(), Some(1), Class::Reset)]
         );
+    }
+
+    #[test]
+    fn a_fault_with_no_number_outranks_the_page_fault_that_follows_it() {
+        let page_fault = xid_line(1, 31, "MMU Fault");
+        for (lines, kind) in [
+            (
+                &["nvidia 0000:01:00.0: AER: can't recover (no error_detected callback)"][..],
+                EventKind::PcieError,
+            ),
+            (
+                &["nvidia 0000:01:00.0: AMD-Vi: Event logged [IO_PAGE_FAULT]"],
+                EventKind::IommuFault,
+            ),
+            (&OOPS, EventKind::DriverOops),
+        ] {
+            let events = events(&[lines, &[&page_fault]].concat());
+            assert_eq!(only_incident(&events).root().message().name.kind, kind);
+        }
+    }
+
+    #[test]
+    fn a_link_mask_failure_adds_nothing_to_the_fault_behind_it() {
+        let failure = "NVRM: f: Failed to update Rx Detect Link mask!";
+        assert_eq!(
+            culprits(&[failure]),
+            [("NVLink".into(), None, Class::Reboot)]
+        );
+        assert_eq!(
+            culprits(&[failure, &xid_line(1, 119, "timeout")]),
+            [("Xid 119".into(), Some(1), Class::Reset)]
+        );
+    }
+
+    #[test]
+    fn an_oops_does_not_make_the_drivers_own_request_an_echo() {
+        let request = xid_line(1, 154, "changed from 0x0 (None) to 0x1 (Reset)");
+        let events = events(&[OOPS[0], OOPS[1], &request]);
+        let incident = only_incident(&events);
+        let certainties = incident.culprits().into_iter().map(|it| it.certainty);
+        assert_eq!(
+            Vec::from_iter(certainties),
+            [Certainty::Certain, Certainty::Inferred]
+        );
+    }
+
+    #[test]
+    fn only_an_earlier_illegal_access_on_its_own_gpu_excuses_a_contained_error() {
+        for (lines, blame) in [
+            (&[(1, 137), (1, 94)][..], Blame::Ambiguous),
+            (&[(1, 94), (1, 137)], Blame::Hardware),
+            (&[(2, 137), (1, 94)], Blame::Hardware),
+            (&[(1, 137), (1, 94), (1, 63)], Blame::Hardware),
+            (&[(1, 137), (1, 94), (1, 154)], Blame::Hardware),
+        ] {
+            let text = "changed from 0x0 (None) to 0x1 (Reset)";
+            let logged = lines.iter().map(|(bus, code)| xid_line(*bus, *code, text));
+            let events = events(&Vec::from_iter(logged));
+            let incident = only_incident(&events);
+            let contained = incident.lines().iter().find(|line| line.xid() == Some(94));
+            assert_eq!(
+                contained.unwrap().assessment.blame,
+                Some(blame),
+                "{lines:?}"
+            );
+        }
     }
 
     #[test]

@@ -7,11 +7,16 @@ mod documented;
 mod incident;
 mod journal_text;
 mod parse;
+mod patterns;
+mod reader;
 mod record;
 mod registers;
+mod trace;
 
 pub use classify::{Assessment, GpuTraits, assess, recovery_class};
 pub use incident::{Assessed, Culprit, INCIDENT_WINDOW, Incident, incidents};
 pub use journal_text::JournalText;
 pub use parse::{continues_an_sxid, parse_message};
+pub use patterns::markers;
+pub use reader::{Device, LineReader};
 pub use record::KmsgRecord;

@@ -3,11 +3,13 @@
 //! Every pattern is matched from the first byte. The kernel quotes users' process and file names in
 //! other messages, so a search anywhere in the line would let any user drain a node.
 
+use super::patterns::{self, Header, Meaning};
 use crate::model::{EventKind, EventName, Message, PciAddress};
 
 /// The kernel's limit on a process name.
 const LONGEST_PROCESS_NAME: usize = 15;
 
+/// For a line that NVIDIA's driver wrote. A [`LineReader`](super::LineReader) knows the kernel's too.
 pub fn parse_message(text: &str) -> Option<Message> {
     // The first open drivers leave out the colon before a function's name.
     match text.strip_prefix("NVRM: ").or(text.strip_prefix("NVRM ")) {
@@ -94,25 +96,18 @@ fn unescaped_length(text: &str) -> usize {
 }
 
 fn unnumbered(body: &str) -> Option<Message> {
-    let (kind, pci, text) = match addressed(body) {
-        Some((pci, text)) => (addressed_kind(text)?, Some(pci), text),
-        None => {
-            let text = without_function_name(body);
-            (unaddressed_kind(text)?, None, text)
+    let (header, pci, text) = match addressed(body) {
+        Some((pci, text)) => (Header::Gpu, Some(pci), text),
+        None => (Header::Driver, None, without_function_name(body)),
+    };
+    match patterns::meaning(header, after_a_line_break(text))? {
+        // A mismatch names the user's program.
+        Meaning::Fault(kind @ EventKind::ApiMismatch) => {
+            Some(Message::unnumbered(kind, pci, "API mismatch"))
         }
-    };
-    // A mismatch names the user's program.
-    let text = if kind == EventKind::ApiMismatch {
-        "API mismatch"
-    } else {
-        text
-    };
-    Some(Message {
-        name: EventName { kind, code: None },
-        pci,
-        mig_instance: None,
-        text: text.to_owned(),
-    })
+        Meaning::Fault(kind) => Some(Message::unnumbered(kind, pci, text)),
+        _ => None,
+    }
 }
 
 /// A message that opens by naming a GPU: its address, and the rest.
@@ -133,39 +128,10 @@ fn addressed(body: &str) -> Option<(PciAddress, &str)> {
     ))
 }
 
-fn addressed_kind(text: &str) -> Option<EventKind> {
-    let opens = |opening| text.starts_with(opening);
-    // Drivers break this sentence in different places.
-    let about_a_failed_probe = text
-        .trim_start_matches("\\x0a")
-        .trim_start()
-        .trim_start_matches("NVRM: ")
-        .starts_with("(PCI ID: ");
-    if opens("GPU has fallen off the bus") || opens("has fallen off the bus") {
-        Some(EventKind::FallenOffBus)
-    } else if about_a_failed_probe {
-        text.contains("fallen off the bus")
-            .then_some(EventKind::FallenOffBus)
-    } else if opens("(printing 1 of every") {
-        Some(EventKind::GspUnresponsive)
-    } else {
-        opens("RmInitAdapter failed").then_some(EventKind::InitFailed)
-    }
-}
-
-fn unaddressed_kind(text: &str) -> Option<EventKind> {
-    let opens = |opening| text.starts_with(opening);
-    if opens("uvm encountered global fatal error") {
-        Some(EventKind::UvmFatal)
-    } else if opens("RmInitAdapter failed") {
-        Some(EventKind::InitFailed)
-    } else if opens("API mismatch") {
-        Some(EventKind::ApiMismatch)
-    } else {
-        let is_a_failed_check = opens("Assertion failed") || opens("Check failed");
-        (is_a_failed_check && text.contains("NV_ERR_RESET_REQUIRED"))
-            .then_some(EventKind::ResetRequired)
-    }
+/// Drivers break the sentence about a failed probe in different places.
+fn after_a_line_break(text: &str) -> &str {
+    let rest = text.trim_start_matches("\\x0a").trim_start();
+    rest.trim_start_matches("NVRM: ")
 }
 
 /// Newer drivers put their own number for the GPU first, as in `GPU0 `. It is not NVML's index.

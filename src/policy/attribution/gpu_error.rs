@@ -3,8 +3,8 @@
 use crate::checks::xid::{Assessed, INCIDENT_WINDOW};
 use crate::checks::{NodeFacts, logged_symptom};
 use crate::model::{
-    Allocation, Blame, Class, Evidence, GpuId, Hold, JobError, Logged, Moment, Rank, Run, Share,
-    Signal,
+    Allocation, Blame, Certainty, Class, Evidence, GpuId, Hold, JobError, Logged, Moment, Rank,
+    Run, Share, Signal,
 };
 
 /// Enough for any cascade, and it bounds the state whatever a job logs.
@@ -15,6 +15,7 @@ const MOST_ERRORS: usize = 16;
 pub struct GpuError {
     pub error: JobError,
     mig_instance: Option<u32>,
+    excused_by: Option<u32>,
 }
 
 impl GpuError {
@@ -23,6 +24,7 @@ impl GpuError {
         let is_an_echo = line.is_echo || echoes_a_hold(line, facts);
         let blame = line.assessment.blame.filter(|_| !is_an_echo)?;
         let message = line.message();
+        let is_certain = line.assessment.certainty == Certainty::Certain;
         let symptom = logged_symptom(line, line.last_at, facts);
         let error = JobError {
             kind: message.name.kind.to_string(),
@@ -34,13 +36,14 @@ impl GpuError {
             at: facts.now.wall_at(line.first.at),
             first_seen: line.first.at,
             last_seen: line.last_at,
-            lasting: line.assessment.class >= Class::Reset,
+            lasting: line.assessment.class >= Class::Reset && is_certain,
             uncontained: matches!(message.name.xid(), Some(95 | 140)),
             told: false,
         };
         Some(Self {
             error,
             mig_instance: message.mig_instance,
+            excused_by: line.assessment.excused_by,
         })
     }
 
@@ -71,6 +74,7 @@ impl GpuError {
         (hold.drain.kills_jobs && hold.symptom.logged.is_none()).then_some(Self {
             error,
             mig_instance: None,
+            excused_by: None,
         })
     }
 
@@ -110,14 +114,17 @@ impl GpuError {
     /// A step ends in the middle of the cascade that kills it, so an earlier look may have the first half.
     fn blame_in_light_of(&self, run: &Run) -> Blame {
         let new = &self.error;
-        let follows = |blame| {
-            run.errors.iter().any(|old| {
-                (old.blame, &old.gpu) == (blame, &new.gpu)
+        let just_before = || {
+            run.errors.iter().filter(|old| {
+                old.gpu == new.gpu
                     && old.first_seen < new.first_seen
                     && new.first_seen.since(old.last_seen) <= INCIDENT_WINDOW
             })
         };
+        let follows = |blame| just_before().any(|old| old.blame == blame);
+        let is_excused = |xid| just_before().any(|old| old.code == Some(xid));
         match (new.blame, new.code) {
+            (Blame::Hardware, _) if self.excused_by.is_some_and(is_excused) => Blame::Ambiguous,
             (Blame::Application, _) if follows(Blame::Echo) => Blame::Echo,
             (Blame::Ambiguous, Some(109)) if follows(Blame::Application) => Blame::Application,
             (blame, _) => blame,
@@ -130,6 +137,7 @@ fn echoes_a_hold(line: &Assessed, facts: NodeFacts) -> bool {
     let is_its_cause = |hold: &Hold| {
         let is_fresh = |logged: Logged| line.first.at.since(logged.last) <= INCIDENT_WINDOW;
         hold.raised.boot == facts.now.boot
+            && hold.drain.certainty == Certainty::Certain
             && hold
                 .symptom
                 .logged
