@@ -39,6 +39,7 @@ impl GpuError {
             lasting: line.assessment.class >= Class::Reset && is_certain,
             uncontained: matches!(message.name.xid(), Some(95 | 140)),
             told: false,
+            inferred: false,
         };
         Some(Self {
             error,
@@ -53,12 +54,13 @@ impl GpuError {
         let names_a_dead_gpu = |other: &Hold| other.drain.kills_jobs && other.symptom.gpu.is_some();
         let is_explained =
             hold.symptom.signal == Signal::Driver && all.iter().any(names_a_dead_gpu);
+        let inferred = hold.drain.certainty == Certainty::Inferred;
         let error = JobError {
             kind: hold.symptom.signal.check().to_string(),
             code: None,
             gpu: hold.symptom.gpu.clone(),
             description: hold.symptom.headline(),
-            blame: if is_explained {
+            blame: if is_explained || inferred {
                 Blame::Ambiguous
             } else {
                 Blame::Hardware
@@ -70,6 +72,7 @@ impl GpuError {
             lasting: true,
             uncontained: false,
             told: false,
+            inferred,
         };
         (hold.drain.kills_jobs && hold.symptom.logged.is_none()).then_some(Self {
             error,
