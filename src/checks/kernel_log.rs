@@ -1,12 +1,12 @@
-//! `xid`: what the driver has logged since the last look.
+//! `xid`: what the driver and the kernel have logged since the last look.
 
 use std::time::Duration;
 
 use super::{CheckResults, NodeFacts, Outcome, Problem};
 use crate::checks::xid::{self, Assessed, Culprit, GpuTraits, Incident};
 use crate::model::{
-    Architecture, Class, Drain, Finding, GpuId, KernelEvent, Logged, Message, Signal, Symptom,
-    Uptime, counted, show_duration,
+    Architecture, Class, Drain, EventKind, Finding, GpuId, KernelEvent, Logged, Message, Signal,
+    State, Symptom, Uptime, counted, show_duration,
 };
 
 /// How far the log can be relied on.
@@ -17,9 +17,21 @@ pub struct LogCoverage<'a> {
 }
 
 pub fn incidents<'a>(events: &'a [KernelEvent], facts: NodeFacts) -> Vec<Incident<'a>> {
+    let failures = link_mask_failures(events, facts.state);
     xid::incidents(events, |message| {
-        xid::assess(message, traits(message, facts), &facts.policy.classes)
+        let alone = xid::assess(message, traits(message, facts), &facts.policy.classes);
+        alone.repeated(message.name.kind, failures)
     })
+}
+
+/// The count so far, with these new events. Our own probes of a GPU that is held print the same
+/// lines, and must not turn its reset into a reboot.
+pub fn link_mask_failures(events: &[KernelEvent], state: &State) -> u64 {
+    if !state.holds.is_empty() || !state.dry_run_holds.is_empty() {
+        return 0;
+    }
+    let is_one = |event: &&KernelEvent| event.message.name.kind == EventKind::LinkMask;
+    state.link_mask_failures + events.iter().filter(is_one).count() as u64
 }
 
 fn traits(message: &Message, facts: NodeFacts) -> GpuTraits {

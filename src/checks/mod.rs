@@ -26,7 +26,7 @@ use crate::model::{
 pub use fabric::{Health, depends_on_fabric_manager, health_complaints};
 pub use gpus::expected_gpus;
 pub use identify::identify;
-pub use kernel_log::{LogCoverage, incidents, logged_symptom};
+pub use kernel_log::{LogCoverage, incidents, link_mask_failures, logged_symptom};
 pub use results::{CheckResults, NotChecked};
 use results::{Outcome, Problem, RuleResult};
 

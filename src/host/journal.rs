@@ -6,25 +6,26 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::Deadline;
+use super::pci_tree::PciTree;
 use super::process::{self, RunError};
-use crate::checks::xid::{JournalText, KmsgRecord};
+use crate::checks::xid::{JournalText, KmsgRecord, LineReader, markers};
 use crate::model::config::Paths;
-use crate::model::{KernelEvent, LogGap, Sequence, Uptime};
+use crate::model::{KernelEvent, LogGap, Sequence, Unfinished};
 
 /// This bounds our memory. The rest of a longer gap is left for the next reading.
 const MOST_ENTRIES: usize = 20_000;
-/// How the lines begin that we can read. Anything else may be a flood that would take minutes to fetch.
-const LINES_WE_NEED: &str = "^(NVRM|nvidia-nvswitch)";
 
 pub struct Journal<'a> {
     pub paths: &'a Paths,
+    pub bus: &'a PciTree<'a>,
     pub deadline: Deadline,
 }
 
-#[derive(Default)]
 pub struct Fetched {
     /// Oldest first, because the cause of a flood comes before it.
     pub events: Vec<KernelEvent>,
+    /// What the last of the records left open.
+    pub unfinished: Unfinished,
     /// The part that has still to be read, and why, unless it was only too long.
     pub rest: Option<LogGap>,
     pub error: Option<RunError>,
@@ -33,21 +34,28 @@ pub struct Fetched {
 impl Journal<'_> {
     /// The journal has no sequence numbers, so all its events get `sequence`.
     pub fn fetch(&self, gap: &LogGap, sequence: Sequence) -> Fetched {
-        let (entries, outcome) = self.entries(gap, Some(LINES_WE_NEED));
+        let (entries, outcome) = self.entries(gap, Some(&lines_we_need()));
         let is_past_the_gap = entries
             .last()
             .is_some_and(|last| last.stamp >= gap.stamps.end);
         let is_complete = is_past_the_gap || (outcome.is_ok() && entries.len() < MOST_ENTRIES);
         let read_to = entries.last().map_or(0, |last| last.stamp + 1);
+
+        let mut reader = LineReader::resume(gap.unfinished);
+        let events = entries
+            .iter()
+            .filter(|entry| gap.stamps.contains(&entry.stamp))
+            .map(|entry| entry.record(sequence))
+            .flat_map(|record| record.events(&mut reader, |device| self.bus.look_up(device)))
+            .collect();
         let rest = LogGap {
             boot: gap.boot.clone(),
             stamps: read_to.max(gap.stamps.start)..gap.stamps.end,
+            unfinished: reader.unfinished(),
         };
-        let inside = entries
-            .iter()
-            .filter(|entry| gap.stamps.contains(&entry.stamp));
         Fetched {
-            events: inside.filter_map(|entry| entry.event(sequence)).collect(),
+            events,
+            unfinished: reader.unfinished(),
             rest: (!is_complete).then_some(rest),
             error: outcome.err().filter(|_| !is_complete),
         }
@@ -108,6 +116,11 @@ impl Journal<'_> {
     }
 }
 
+/// A pattern for `--grep`. Any other line may be part of a flood that would take minutes to fetch.
+fn lines_we_need() -> String {
+    markers().map(|words| format!(r"\Q{words}\E")).join("|")
+}
+
 struct Entry {
     stamp: u64,
     facility: u32,
@@ -115,18 +128,13 @@ struct Entry {
 }
 
 impl Entry {
-    fn event(&self, sequence: Sequence) -> Option<KernelEvent> {
-        let record = KmsgRecord {
+    fn record(&self, sequence: Sequence) -> KmsgRecord<'_> {
+        KmsgRecord {
             facility: self.facility,
             sequence,
             stamp: self.stamp,
             text: &self.text,
-        };
-        Some(KernelEvent {
-            sequence,
-            at: Uptime(self.stamp),
-            message: record.message()?,
-        })
+        }
     }
 }
 

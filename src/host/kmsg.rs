@@ -9,13 +9,12 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::Deadline;
-use super::journal::Journal;
-use crate::checks::xid::KmsgRecord;
+use super::journal::{Fetched, Journal};
+use super::pci_tree::{self, PciTree};
+use crate::checks::xid::{KmsgRecord, LineReader};
 use crate::host::boot_clock;
 use crate::model::config::Paths;
-use crate::model::{
-    Cursor, KernelEvent, KernelLog, LogGap, Moment, RecoveredGap, Sequence, State, Uptime,
-};
+use crate::model::{Cursor, KernelLog, LogGap, Moment, RecoveredGap, Sequence, State, Uptime};
 
 /// Each read returns one record, and skips it if it does not fit.
 const LONGEST_RECORD: usize = 8192;
@@ -25,16 +24,19 @@ const TIME_FOR_NEW_GAPS: Duration = Duration::from_millis(1500);
 pub struct KmsgReader<'a> {
     paths: &'a Paths,
     source: io::Result<BufReader<File>>,
-    events: Vec<KernelEvent>,
-    gaps: Vec<Gap>,
+    /// They are read only at the end, since a call trace can begin in a gap and go on after it.
+    pieces: Vec<Piece>,
     end: Cursor,
     /// With no cursor, nothing was promised about records that are already gone.
     expects_every_record: bool,
 }
 
-struct Gap {
-    missing: Range<Sequence>,
-    stamps: Range<u64>,
+enum Piece {
+    Record(String),
+    Gap {
+        missing: Range<Sequence>,
+        stamps: Range<u64>,
+    },
 }
 
 impl<'a> KmsgReader<'a> {
@@ -51,8 +53,7 @@ impl<'a> KmsgReader<'a> {
         let mut reader = Self {
             paths,
             source: file.map(|file| BufReader::with_capacity(LONGEST_RECORD, file)),
-            events: Vec::new(),
-            gaps: Vec::new(),
+            pieces: Vec::new(),
             end: cursor.unwrap_or(Cursor {
                 boot: now.boot.clone(),
                 ..Cursor::default()
@@ -90,18 +91,12 @@ impl<'a> KmsgReader<'a> {
         };
         if record.sequence > self.end.next && self.expects_every_record {
             let is_from_the_boot = self.end.next == Sequence(0);
-            self.gaps.push(Gap {
+            self.pieces.push(Piece::Gap {
                 missing: self.end.next..record.sequence,
                 stamps: self.end.last_stamp + u64::from(!is_from_the_boot)..record.stamp,
             });
         }
-        if let Some(message) = record.message() {
-            self.events.push(KernelEvent {
-                sequence: record.sequence,
-                at: Uptime(record.stamp),
-                message,
-            });
-        }
+        self.pieces.push(Piece::Record(line.to_owned()));
         self.end.next = Sequence(record.sequence.0.saturating_add(1));
         self.end.last_stamp = record.stamp;
         self.expects_every_record = true;
@@ -111,32 +106,18 @@ impl<'a> KmsgReader<'a> {
     pub fn finish(mut self, state: &State, time_for_old_gaps: Duration) -> KernelLog {
         let mut log = KernelLog::default();
         let paths = self.paths;
-        let mut fetch = |journal: &Journal, gap: &LogGap, sequence| {
-            let fetched = journal.fetch(gap, sequence);
-            if let Some(error) = fetched.error {
-                let later = "the rest of the lost kernel log is left for the health check";
-                log.journal_trouble = Some(format!("journalctl {error}; {later}"));
-            }
-            (fetched.events, fetched.rest)
+        if self.end.gpu_routes.is_empty() {
+            self.end.gpu_routes = pci_tree::gpu_routes(paths);
+        }
+        let bus = &PciTree::new(paths, &self.end.gpu_routes);
+        let journal_for = |time| Journal {
+            paths,
+            bus,
+            deadline: Deadline::after(time),
         };
 
-        let journal = Journal {
-            paths,
-            deadline: Deadline::after(TIME_FOR_NEW_GAPS),
-        };
-        for Gap { missing, stamps } in std::mem::take(&mut self.gaps) {
-            let gap = LogGap {
-                boot: self.end.boot.clone(),
-                stamps,
-            };
-            let (events, rest) = fetch(&journal, &gap, Sequence(missing.end.0 - 1));
-            if rest.is_some() || !journal.has_all(&gap, missing.end.0 - missing.start.0) {
-                log.gaps.push(missing);
-            }
-            self.events.extend(events);
-            log.unread_gaps.extend(rest);
-        }
-        self.events.sort_by_key(|event| event.sequence);
+        let journal = journal_for(TIME_FOR_NEW_GAPS);
+        self.find_events(&journal, &mut log);
 
         let has_open_runs = state.runs.iter().any(|run| run.ended.is_none());
         if let Some(cursor) = &state.cursor
@@ -146,22 +127,23 @@ impl<'a> KmsgReader<'a> {
             let until_the_crash = LogGap {
                 boot: cursor.boot.clone(),
                 stamps: cursor.last_stamp + 1..u64::MAX,
+                unfinished: cursor.unfinished,
             };
-            let (events, rest) = fetch(&journal, &until_the_crash, cursor.next);
-            log.before_crash = events;
-            log.unread_gaps.extend(rest);
+            // The GPU that crashed the node may not have come back.
+            let bus = &PciTree::new(paths, &cursor.gpu_routes);
+            let journal = Journal { bus, ..journal };
+            let fetched = fetch(&journal, &until_the_crash, cursor.next, &mut log);
+            log.before_crash = fetched.events;
+            log.unread_gaps.extend(fetched.rest);
         }
 
-        let journal = Journal {
-            paths,
-            deadline: Deadline::after(time_for_old_gaps),
-        };
+        let journal = journal_for(time_for_old_gaps);
         for gap in state
             .unread_gaps
             .iter()
             .filter(|_| !time_for_old_gaps.is_zero())
         {
-            let (events, rest) = fetch(&journal, gap, Sequence::default());
+            let Fetched { events, rest, .. } = fetch(&journal, gap, Sequence::default(), &mut log);
             log.recovered.push(RecoveredGap {
                 gap: gap.clone(),
                 events,
@@ -169,7 +151,6 @@ impl<'a> KmsgReader<'a> {
             });
         }
 
-        log.events = std::mem::take(&mut self.events);
         let drift = self.clock_drift();
         let recovered = log
             .recovered
@@ -192,6 +173,38 @@ impl<'a> KmsgReader<'a> {
         }
     }
 
+    /// Takes the ring's records and the journal's through one reader, in the order they were logged.
+    fn find_events(&mut self, journal: &Journal, log: &mut KernelLog) {
+        let mut reader = LineReader::resume(self.end.unfinished);
+        for piece in self.pieces.drain(..) {
+            match piece {
+                Piece::Record(line) => {
+                    let look_up = |device| journal.bus.look_up(device);
+                    let events = KmsgRecord::parse(&line).map(|it| it.events(&mut reader, look_up));
+                    log.events.extend(events.into_iter().flatten());
+                }
+                Piece::Gap { missing, stamps } => {
+                    let gap = LogGap {
+                        boot: self.end.boot.clone(),
+                        stamps,
+                        unfinished: reader.unfinished(),
+                    };
+                    let fetched = fetch(journal, &gap, Sequence(missing.end.0 - 1), log);
+                    let records = missing.end.0 - missing.start.0;
+                    if fetched.rest.is_none() && journal.has_all(&gap, records) {
+                        reader = LineReader::resume(fetched.unfinished);
+                    } else {
+                        reader = LineReader::default();
+                        log.gaps.push(missing);
+                    }
+                    log.events.extend(fetched.events);
+                    log.unread_gaps.extend(fetched.rest);
+                }
+            }
+        }
+        self.end.unfinished = reader.unfinished();
+    }
+
     /// Microseconds to add to a stamp to get uptime.
     ///
     /// NTP steers uptime but not the kernel's stamps, and the two part by seconds a day. The raw
@@ -211,4 +224,13 @@ impl<'a> KmsgReader<'a> {
             .into();
         boot_clock().0.wrapping_sub(raw.0).cast_signed()
     }
+}
+
+fn fetch(journal: &Journal, gap: &LogGap, sequence: Sequence, log: &mut KernelLog) -> Fetched {
+    let fetched = journal.fetch(gap, sequence);
+    if let Some(error) = &fetched.error {
+        let later = "the rest of the lost kernel log is left for the health check";
+        log.journal_trouble = Some(format!("journalctl {error}; {later}"));
+    }
+    fetched
 }

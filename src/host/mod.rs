@@ -10,6 +10,7 @@ mod kmsg;
 mod lock;
 pub mod nvml;
 mod options;
+mod pci_tree;
 pub mod process;
 pub mod ring;
 pub mod store;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BootId, PciAddress, Uptime};
+use super::{BootId, PciAddress, PciRoute, Uptime};
 
 /// A record's number in the kernel log. It starts from zero at each boot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -168,6 +168,11 @@ pub struct Cursor {
     pub next: Sequence,
     /// The kernel's own stamp on the last record read. The journal has no sequence numbers, only this.
     pub last_stamp: u64,
+    #[serde(default)]
+    pub unfinished: Unfinished,
+    /// Where the GPUs were in this boot, to know which of them a port's error concerns.
+    #[serde(default)]
+    pub gpu_routes: Vec<PciRoute>,
 }
 
 /// The part of the kernel log that was new to one reader.
@@ -198,6 +203,9 @@ pub struct LogGap {
     pub boot: BootId,
     /// The kernel's stamps on the missing records lie in this range.
     pub stamps: Range<u64>,
+    /// What the records before them left open.
+    #[serde(default)]
+    pub unfinished: Unfinished,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

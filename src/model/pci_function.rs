@@ -1,4 +1,4 @@
-//! The full address of a PCI function.
+//! Places on the PCI bus, down to the function.
 
 use std::fmt;
 use std::str::FromStr;
@@ -46,4 +46,11 @@ impl TryFrom<String> for PciFunction {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()
     }
+}
+
+/// The ports between the processor and one device.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PciRoute {
+    pub device: PciAddress,
+    pub ports: Vec<PciFunction>,
 }

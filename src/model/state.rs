@@ -25,6 +25,8 @@ pub struct State {
     /// Parts of the kernel log that the ring has lost, and that the journal has yet to hand over.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread_gaps: Vec<LogGap>,
+    /// In this boot, since the node last had a hold.
+    pub link_mask_failures: u64,
     pub gpus: Vec<KnownGpu>,
 
     #[serde(with = "released::items")]

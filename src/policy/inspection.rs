@@ -96,6 +96,7 @@ pub fn take_in(
         events,
     };
     let graver = holds::update(state, &seen, &mut records);
+    state.link_mask_failures = checks::link_mask_failures(events, state);
     let mode = state.mode(policy);
     let all = state.holds_in(mode);
     errors.extend(
@@ -178,6 +179,7 @@ fn take_in_late(
     state.unread_gaps.splice(place..=place, rest.clone());
     if gap.boot == now.boot {
         let errors = take_in_events(state, events, now, Remedy::Wait, policy, records);
+        state.link_mask_failures = checks::link_mask_failures(events, state);
         records.extend(runs::attribute_late(&mut state.runs, &errors));
     } else {
         // The reboot has cured anything milder.
@@ -203,6 +205,7 @@ fn begin_boot(state: &mut State, last_uptime: Uptime) {
     state.time_in_earlier_boots = state.time_in_earlier_boots.plus(last_uptime.since_boot());
     state.last_inspection = None;
     state.last_probe = Uptime::default();
+    state.link_mask_failures = 0;
     for gpu in &mut state.gpus {
         gpu.counts = Default::default();
     }

@@ -8,6 +8,7 @@ mod fabric;
 mod gpus;
 mod memory;
 mod nvlink;
+mod without_an_xid;
 mod xids;
 
 mod field_states;

@@ -2,7 +2,9 @@
 
 use rig::{Board, Job, Node};
 
-use crate::support::{assert_contains, assert_finds, assert_healthy, familiar, nvlink_5};
+use crate::support::{
+    assert_contains, assert_finds, assert_healthy, familiar, nvlink_5, start, verdict,
+};
 
 const USER_SPACE: u32 = 12;
 
@@ -174,5 +176,25 @@ fn a_log_that_cannot_be_relied_on_warns() {
     for (node, words) in [(wrapped, "5000 records"), (silenced, "RmLogonRC")] {
         let answer = assert_finds(&node, &["node xid: warning"]);
         assert_contains(answer.text("/findings/0/message"), words);
+    }
+}
+
+#[test]
+fn a_contained_error_just_after_an_illegal_peer_access_is_not_called_hardware() {
+    for (pause, hook_between, expected) in [
+        (1, false, "unknown: xid 94 on GPU1"),
+        (1, true, "unknown: xid 94 on GPU1"),
+        (60, true, "hardware: xid 94 on GPU1"),
+    ] {
+        let node = Node::new(Board::H100FourWay);
+        let job = start(&node, 1, "0,1");
+        node.xid(1, 137);
+        if hook_between {
+            node.healthcheck().success();
+        }
+        node.later(pause);
+        node.xid(1, 94);
+        node.epilog(&job.exit(1)).success();
+        assert_eq!(verdict(&node, 1), expected);
     }
 }

@@ -86,3 +86,39 @@ fn a_fault_that_crashed_the_node_is_blamed_after_the_boot() {
     assert_eq!(verdict["cause"], "hardware");
     assert_eq!(verdict["root"]["code"], UNCONTAINED_ERROR);
 }
+
+const OOPS: [&str; 5] = [
+    "Oops: 0000 [#1] SMP NOPTI",
+    "RIP: 0010:kfree+0x5a/0x2e0",
+    "Call Trace:",
+    " uvm_mem_free+0x1f/0x420 [nvidia_uvm]",
+    " </TASK>",
+];
+
+#[test]
+fn an_oops_is_found_whichever_part_of_it_the_ring_has_lost() {
+    for (seen, lost) in [(0, 5), (0, 3), (1, 3), (2, 5)] {
+        let node = used_node();
+        OOPS[..seen].iter().for_each(|line| node.log(line));
+        node.healthcheck().success();
+        OOPS[seen..lost].iter().for_each(|line| node.log(line));
+        journal_the_ring(&node, "kernel");
+        node.wrap_log(0);
+        OOPS[lost..].iter().for_each(|line| node.log(line));
+        assert_turns_jobs_away(&node, "oops in the GPU driver");
+    }
+}
+
+#[test]
+fn a_pcie_error_that_crashed_the_node_is_blamed_after_the_boot() {
+    let node = used_node();
+    node.prolog(&Job::new(2)).success();
+    let error = "AER: can't recover (no error_detected callback)";
+    node.log(&format!("nvidia {}.0: {error}", node.pci(1)));
+    journal_the_ring(&node, "kernel");
+    node.boot();
+    node.prolog(&Job::new(3)).success();
+    let verdict = node.ask(&["job", "2"]);
+    assert_eq!(verdict["cause"], "hardware");
+    assert_eq!(verdict["root"]["kind"], "pcie-error");
+}

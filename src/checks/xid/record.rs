@@ -1,6 +1,7 @@
 //! The framing of `/dev/kmsg`: `priority,sequence,microseconds,flags;text`.
 
-use crate::model::{Message, Sequence};
+use super::{Device, LineReader, continues_an_sxid};
+use crate::model::{KernelEvent, PciFunction, Sequence, Uptime};
 
 #[derive(Debug, PartialEq)]
 pub struct KmsgRecord<'a> {
@@ -32,11 +33,24 @@ impl<'a> KmsgRecord<'a> {
     }
 
     /// Only the kernel can write with facility 0, so nothing else is believed.
-    pub fn message(&self) -> Option<Message> {
+    pub fn events(
+        &self,
+        reader: &mut LineReader,
+        look_up: impl FnOnce(PciFunction) -> Device,
+    ) -> Vec<KernelEvent> {
         if self.facility != 0 {
-            return None;
+            return Vec::new();
         }
-        super::parse_message(self.text).filter(|message| !super::continues_an_sxid(message))
+        let event = |message| KernelEvent {
+            sequence: self.sequence,
+            at: Uptime(self.stamp),
+            message,
+        };
+        let messages = reader.read_with_bus(self.text, look_up).into_iter();
+        messages
+            .filter(|message| !continues_an_sxid(message))
+            .map(event)
+            .collect()
     }
 }
 
@@ -45,12 +59,15 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::model::Message;
     use crate::testing::seeded;
 
     const XID: &str = "NVRM: Xid (PCI:0000:4c:00): 79, GPU has fallen off the bus.";
 
     fn message(line: &str) -> Option<Message> {
-        KmsgRecord::parse(line)?.message()
+        let record = KmsgRecord::parse(line)?;
+        let mut events = record.events(&mut LineReader::default(), |_| Device::Other);
+        Some(events.pop()?.message)
     }
 
     #[test]

@@ -226,7 +226,7 @@ impl Machine {
         log.end = Cursor {
             boot,
             next: self.end_of_log(),
-            last_stamp: 0,
+            ..Cursor::default()
         };
     }
 
