@@ -5,9 +5,11 @@ mod support;
 // What each check finds, and what it must not.
 mod condition;
 mod fabric;
+mod fabric_manager;
 mod gpus;
 mod memory;
 mod nvlink;
+mod settings;
 mod without_an_xid;
 mod xids;
 
@@ -24,4 +26,5 @@ mod lost_evidence;
 mod verdicts;
 
 mod bad_input;
+mod full_disks;
 mod nvml_failures;
