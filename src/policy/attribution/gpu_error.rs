@@ -24,7 +24,6 @@ impl GpuError {
         let is_an_echo = line.is_echo || echoes_a_hold(line, facts);
         let blame = line.assessment.blame.filter(|_| !is_an_echo)?;
         let message = line.message();
-        let is_certain = line.assessment.certainty == Certainty::Certain;
         let symptom = logged_symptom(line, line.last_at, facts);
         let error = JobError {
             kind: message.name.kind.to_string(),
@@ -36,10 +35,10 @@ impl GpuError {
             at: facts.now.wall_at(line.first.at),
             first_seen: line.first.at,
             last_seen: line.last_at,
-            lasting: line.assessment.class >= Class::Reset && is_certain,
+            lasting: line.assessment.class >= Class::Reset,
             uncontained: matches!(message.name.xid(), Some(95 | 140)),
             told: false,
-            inferred: false,
+            inferred: line.assessment.certainty == Certainty::Inferred,
         };
         Some(Self {
             error,
