@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish};
 use jiff::{SignedDuration, Timestamp};
 
-use super::accounting::Accounting;
-use super::files::Blocks;
 use crate::model::config::Config;
+use crate::reports::fleet::input::Accounting;
+use crate::reports::fleet::input::files::Blocks;
 use crate::reports::fleet::study::Model;
 use crate::slurm::Slurm;
 

@@ -1,18 +1,8 @@
 //! Commands that read saved logs and accounting rather than this node.
 
-mod accounting;
-mod caveats;
-mod charts;
 mod cluster;
-mod figures;
-pub(super) mod files;
-mod html;
-mod logs;
-mod numbers;
 mod report;
 mod scan;
-mod sections;
-mod table;
 
 use super::{Common, Outcome};
 

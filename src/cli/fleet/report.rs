@@ -6,21 +6,20 @@ use std::time::Duration;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, ensure};
-use indicatif::{ProgressBar, ProgressFinish};
+use indicatif::ProgressBar;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
 
-use super::accounting::Accounting;
-use super::logs::Logs;
-use super::table::Table;
-use super::{caveats, cluster, figures, html, sections};
+use super::cluster;
 use crate::cli::output::{FAINT, STRONG};
 use crate::cli::{Common, Exit, Outcome};
 use crate::model::parse_duration;
+use crate::reports::fleet::Report;
 use crate::reports::fleet::accounting::{BadRow, Dates};
+use crate::reports::fleet::input::{Accounting, Logs};
 use crate::reports::fleet::logs::{HALF_A_YEAR, Settings};
-use crate::reports::fleet::study::{Evidence, Hardware, Method, Model, Study, study};
+use crate::reports::fleet::show::{Table, figures, page, sections};
+use crate::reports::fleet::study::{Hardware, Method, Model};
 
 /// The period, if neither an option nor a file gives one.
 const USUAL_PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -124,12 +123,15 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
         failure_window: args.failure_window,
         hardware,
     };
+    let progress = ProgressBar::new_spinner().with_message("matching jobs to errors");
+    progress.enable_steady_tick(Duration::from_millis(100));
     let mut report = Report::new(logs, accounting, &method);
+    progress.finish_and_clear();
     if covered.is_some() && args.since.and(args.until).is_none() && report.study.gpus.is_some() {
         report.notes.push(GUESSED_PERIOD.into());
     }
     if let Some(path) = &args.html {
-        let written = fs::write(path, html::page(&report.study, &report.notes)?);
+        let written = fs::write(path, page(&report.study, &report.notes)?);
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     common.output.show(&report)?;
@@ -182,44 +184,6 @@ impl Args {
             "the period from {since:.0} until {until:.0} is empty; check --since and --until, which is exclusive"
         );
         Ok(since..until)
-    }
-}
-
-#[derive(Serialize)]
-struct Report {
-    #[serde(flatten)]
-    study: Study,
-    notes: Vec<String>,
-}
-
-impl Report {
-    fn new(logs: Logs, accounting: Accounting, method: &Method) -> Self {
-        let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-        progress.set_message("matching jobs to errors");
-        progress.enable_steady_tick(Duration::from_millis(100));
-
-        let mut notes = logs.notes;
-        notes.extend(accounting.notes);
-        if logs.kernel_logs == 0 {
-            notes.push(
-                "No kernel log was read, so only what gpuvet and Slurm recorded is counted.".into(),
-            );
-        }
-        let mut evidence = Evidence {
-            incidents: logs.incidents,
-            entries: logs.entries,
-            jobs: accounting.jobs,
-            drains: accounting.drains,
-        };
-        if let Some(jobs) = &mut evidence.jobs {
-            jobs.sort_and_drop_repeats();
-            notes.extend(caveats::of_jobs(jobs));
-        }
-        let study = study(&evidence, method);
-        // The program is about to exit, and freeing millions of jobs one by one takes seconds.
-        std::mem::forget(evidence);
-        notes.extend(caveats::of_study(&study));
-        Self { study, notes }
     }
 }
 

@@ -12,9 +12,9 @@ use serde::Serialize;
 
 use super::layout::{warn, write_each};
 use super::paragraphs::Paragraphs;
-use crate::cli::fleet::files;
 use crate::cli::output::{BAD, GOOD, STRONG, WARNING};
 use crate::cli::{Common, Exit, Outcome};
+use crate::reports::fleet::input::files;
 use crate::reports::views::explain::{Explanation, Fault, explain};
 
 const MOST_BYTES: usize = 16 << 20;

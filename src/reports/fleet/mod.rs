@@ -1,16 +1,21 @@
-//! Saved logs and accounting records of many nodes, and the statistics over them. Pure.
+//! Saved logs and accounting records of many nodes, and the statistics over them.
 
 pub mod accounting;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+pub mod input;
 pub mod logs;
 mod node_name;
+mod report;
+pub mod scan;
+pub mod show;
 mod span;
 pub mod study;
 
 use crate::model::EventName;
 
 pub use node_name::NodeName;
+pub use report::Report;
 pub use span::Span;
 
 /// Longer lines are refused, so that no input can make us hold a whole file in memory.

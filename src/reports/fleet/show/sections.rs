@@ -3,9 +3,8 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::numbers::{UNKNOWN, amount, count, percent, with_interval};
+use super::numbers::{UNKNOWN, amount, count, local_time, percent, with_interval};
 use super::table::Table;
-use crate::cli::output::local_time;
 use crate::model::{counted, fold_hostnames};
 use crate::reports::fleet::study::{Lemon, Study};
 
@@ -192,7 +191,7 @@ fn lemons(title: &'static str, subject: &'static str, lemons: &[Lemon]) -> Secti
             },
             count(lemon.faults),
             count(lemon.failed_jobs),
-            local_time(lemon.last_fault).to_string(),
+            local_time(lemon.last_fault),
             lemon.causes.join(", "),
         ]
     });

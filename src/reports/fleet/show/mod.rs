@@ -1,0 +1,13 @@
+//! A study as people read it: figures, tables, charts, and the page that holds them all.
+
+pub mod caveats;
+mod charts;
+pub mod figures;
+mod numbers;
+mod page;
+pub mod sections;
+mod table;
+
+pub use numbers::local_time;
+pub use page::page;
+pub use table::{Table, write_columns};
