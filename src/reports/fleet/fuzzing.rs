@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::Span;
 use super::accounting::{Dates, JOB_COLUMNS, Jobs, TableReader};
-use super::logs::{LogReader, Settings, saved_incidents};
+use super::logs::{LogReader, Machine, Settings, saved_incidents};
 use super::study::{Evidence, Hardware, Method, study};
 use crate::model::{ClassOverrides, Hostlist};
 
@@ -56,15 +56,20 @@ fn read_log(bytes: &[u8]) -> (Evidence, Span) {
         overrides: ClassOverrides::new(),
         longest_pause: WINDOW,
     };
-    let mut reader = LogReader::new("log", 0, Timestamp::UNIX_EPOCH, &settings);
+    let horizon: Timestamp = "2026-01-01T00:00:00Z".parse().expect("a time");
+    let mut reader = LogReader::new("log", 0, horizon, &settings);
     reader.feed(bytes);
-    let file = reader.finish();
+    let mut file = reader.finish();
+    let (entries, span) = (std::mem::take(&mut file.entries), file.span);
+    let (mut machine, mut bursts) = (Machine::default(), Vec::new());
+    machine.add(file);
+    machine.finish("log", &mut bursts);
     let evidence = Evidence {
-        incidents: saved_incidents(file.bursts, &settings.overrides),
-        entries: file.entries,
+        incidents: saved_incidents(bursts, &settings.overrides),
+        entries,
         ..Evidence::default()
     };
-    (evidence, file.span)
+    (evidence, span)
 }
 
 fn check_study(evidence: &Evidence, span: Span) {

@@ -12,6 +12,8 @@ pub mod show;
 mod span;
 pub mod study;
 
+use regex::Regex;
+
 use crate::model::EventName;
 
 pub use node_name::NodeName;
@@ -27,4 +29,8 @@ pub fn short_name(name: EventName) -> String {
         Some(_) => name.to_string(),
         None => name.kind.to_string(),
     }
+}
+
+pub fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
 }

@@ -1,5 +1,6 @@
 //! Dates as Slurm prints them, and as spreadsheets and people rewrite them.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -7,12 +8,11 @@ use jiff::tz::TimeZone;
 use super::BadRow;
 
 /// Every spelling whose meaning is certain.
-const PLAIN: [&str; 12] = [
+const PLAIN: [&str; 11] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
     "%Y.%m.%d",
     "%d.%m.%Y",
-    "%d.%m.%y",
     "%d %b %Y",
     "%d-%b-%Y",
     "%d-%b-%y",
@@ -21,8 +21,17 @@ const PLAIN: [&str; 12] = [
     "%a %b %d %Y",
     "%d %B %Y",
 ];
-const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"];
-const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"];
+
+/// The spellings with the month first, with the day first, and with a short year first.
+const ORDERS: [&[&str]; 3] = [
+    &["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y"],
+    &["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y", "%d.%m.%y"],
+    &["%y/%m/%d", "%y-%m-%d", "%y.%m.%d"],
+];
+
+/// A year of two digits is taken to be no more than this many back, which rules out most misreadings.
+const OLDEST_SHORT_YEAR: i16 = 10;
+
 const TIMES: [&str; 7] = [
     " %H:%M:%S",
     "T%H:%M:%S",
@@ -40,8 +49,9 @@ const YEAR_LAST: &str = "%a %b %d %H:%M:%S %Y";
 #[derive(Clone, Debug)]
 pub struct Dates {
     zone: TimeZone,
-    /// The order of day and month, once a date such as 13/01/2025 has shown it.
-    order: Option<&'static [&'static str]>,
+    this_year: i16,
+    /// The orders that no date so far has ruled out, as 13/01/2025 does all but one.
+    orders: Vec<&'static [&'static str]>,
     /// The spelling of the last date that was not ISO 8601. Trying them all on each row is slow.
     usual: Option<String>,
 }
@@ -49,8 +59,9 @@ pub struct Dates {
 impl Dates {
     pub fn new(zone: TimeZone) -> Self {
         Self {
+            this_year: zone.to_datetime(Timestamp::now()).year(),
             zone,
-            order: None,
+            orders: ORDERS.into(),
             usual: None,
         }
     }
@@ -79,7 +90,7 @@ impl Dates {
         if let Ok(seconds @ 1_000_000_000..) = text.parse() {
             return Timestamp::from_second(seconds).map_err(|_| not_a_date());
         }
-        let as_usual = || in_format(text, self.usual.as_ref()?);
+        let as_usual = || self.in_format(text, self.usual.as_ref()?);
         let civil = match text.parse().ok().or_else(as_usual) {
             Some(civil) => civil,
             None => self.read_in_any_spelling(text)?.ok_or_else(not_a_date)?,
@@ -88,45 +99,77 @@ impl Dates {
     }
 
     fn read_in_any_spelling(&mut self, text: &str) -> Result<Option<DateTime>, BadRow> {
-        let certain = spelt(text, &PLAIN)
-            .or_else(|| spelt(text, &[YEAR_LAST]))
-            .or_else(|| spelt(text, self.order?));
-        if certain.is_some() || self.order.is_some() {
-            let (civil, format) = certain.unzip();
-            self.usual = format;
-            return Ok(civil);
+        let plain = self.spelt(text, &PLAIN);
+        if let Some((civil, format)) = plain.or_else(|| self.spelt(text, &[YEAR_LAST])) {
+            self.usual = Some(format);
+            return Ok(Some(civil));
         }
-        let read_as = |order: &[&str]| spelt(text, order).map(|(civil, _)| civil);
-        let (civil, order) = match (read_as(&MONTH_FIRST), read_as(&DAY_FIRST)) {
-            (one, other) if one == other => return Ok(one),
-            (Some(_), Some(_)) => return Err(BadRow::AmbiguousDate(text.to_owned())),
-            (None, civil) => (civil, &DAY_FIRST),
-            (civil, None) => (civil, &MONTH_FIRST),
+        let read_in = |order: &&'static [&str]| Some((*order, self.spelt(text, order)?));
+        let (orders, readings): (Vec<_>, Vec<_>) = self.orders.iter().filter_map(read_in).unzip();
+        let Some((civil, format)) = readings.first() else {
+            return Ok(None);
         };
-        self.order = Some(order);
-        Ok(civil)
+        self.usual = (orders.len() == 1).then(|| format.clone());
+        self.orders = orders;
+        if readings.iter().map(|(civil, _)| civil).all_equal() {
+            Ok(Some(*civil))
+        } else {
+            Err(BadRow::AmbiguousDate(text.to_owned()))
+        }
     }
-}
 
-/// The reading by the first format that fits, and that format.
-fn spelt(text: &str, dates: &[&str]) -> Option<(DateTime, String)> {
-    let mut formats = dates
-        .iter()
-        .flat_map(|date| TIMES.map(|time| format!("{date}{time}")));
-    formats.find_map(|format| Some((in_format(text, &format)?, format)))
-}
+    /// The reading by the first format that fits, and that format.
+    fn spelt(&self, text: &str, dates: &[&str]) -> Option<(DateTime, String)> {
+        let mut formats = dates
+            .iter()
+            .flat_map(|date| TIMES.map(|time| format!("{date}{time}")));
+        formats.find_map(|format| Some((self.in_format(text, &format)?, format)))
+    }
 
-fn in_format(text: &str, format: &str) -> Option<DateTime> {
-    // Locales differ in their commas, and some use a no-break space.
-    let text = text.replace([',', '\u{a0}', '\u{202f}'], " ");
-    let civil = DateTime::strptime(format, text).ok()?;
-    // %Y would take the 25 of 1/2/25 for the first century.
-    (civil.year() >= 1970).then_some(civil)
+    fn in_format(&self, text: &str, format: &str) -> Option<DateTime> {
+        // Locales differ in their commas, and some use a no-break space.
+        let text = text.replace([',', '\u{a0}', '\u{202f}'], " ");
+        let civil = DateTime::strptime(format, text).ok()?;
+        let years = if format.contains("%y") {
+            self.this_year - OLDEST_SHORT_YEAR..=self.this_year + 1
+        } else {
+            // %Y would take the 25 of 1/2/25 for the first century.
+            1970..=i16::MAX
+        };
+        years.contains(&civil.year()).then_some(civil)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn in_2026() -> Dates {
+        Dates {
+            this_year: 2026,
+            ..Dates::new(TimeZone::UTC)
+        }
+    }
+
+    #[test]
+    fn a_short_year_may_come_first_or_last() {
+        for separator in ["/", "-", "."] {
+            let [unclear, clear] = ["25/12/24", "26/12/02"].map(|it| it.replace('/', separator));
+            let mut dates = in_2026();
+            assert!(matches!(
+                dates.read(&unclear),
+                Err(BadRow::AmbiguousDate(_))
+            ));
+            assert_eq!(
+                dates.read(&clear).unwrap().to_string(),
+                "2026-12-02T00:00:00Z"
+            );
+            assert_eq!(
+                dates.read(&unclear).unwrap().to_string(),
+                "2025-12-24T00:00:00Z"
+            );
+        }
+    }
 
     #[test]
     fn every_certain_spelling_is_the_same_moment() {
@@ -148,7 +191,7 @@ mod tests {
             "Fri Mar 14 15:04:00 2025",
             "1741964640",
         ] {
-            let read = Dates::new(TimeZone::UTC).read(text).unwrap();
+            let read = in_2026().read(text).unwrap();
             assert_eq!(read.to_string(), "2025-03-14T15:04:00Z", "{text}");
         }
     }

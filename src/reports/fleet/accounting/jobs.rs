@@ -77,6 +77,10 @@ pub struct Jobs {
     pub unknown_states: usize,
     /// Rows whose end has lost its seconds, as it does in a spreadsheet.
     pub rounded_ends: usize,
+    /// The rows that were skipped as steps.
+    pub steps: usize,
+    /// The id in the last row that was not a step.
+    last_id: CompactString,
     /// Millions of jobs share a few users, so each is kept once.
     users: HashSet<Rc<str>>,
 }
@@ -95,10 +99,14 @@ impl Jobs {
             tres,
             comments @ ..,
         ] = cells;
+        let Some(id) = self.job_id(id) else {
+            self.steps += 1;
+            return Ok(());
+        };
         let has_no_nodes = ["", "None assigned", "(null)"]
             .iter()
             .any(|none| nodes.eq_ignore_ascii_case(none));
-        if id.contains(['.', ',']) || has_no_nodes {
+        if has_no_nodes {
             return Ok(());
         }
         let is_rounded = end.matches(':').count() < 2 && end.parse::<u64>().is_err();
@@ -108,7 +116,13 @@ impl Jobs {
             return Ok(());
         };
 
-        let id = CompactString::new(if raw_id.is_empty() { id } else { raw_id });
+        let raw_id = raw_id.trim_end_matches(".0");
+        let digits = raw_id.chars().filter(|digit| !is_a_group_mark(*digit));
+        let id = if raw_id.is_empty() {
+            id
+        } else {
+            digits.collect()
+        };
         let nodes = nodes.parse()?;
         for entry in comments.iter().flat_map(|text| comment::parse(text)) {
             if let Entry::Hardware(fault) = entry {
@@ -143,6 +157,19 @@ impl Jobs {
             .dedup_by(|later, kept| (later.start, &later.id) == (kept.start, &kept.id));
     }
 
+    /// `None` for a step. A spreadsheet's `88.123` is told from one by not following job 88.
+    fn job_id(&mut self, written: &str) -> Option<CompactString> {
+        let mut groups = written.split(is_a_group_mark);
+        let first = groups.next()?;
+        let is_thousands = |group: &str| group.len() == 3 && group.parse::<u16>().is_ok();
+        let is_one_number = first.len() <= 3 && first != self.last_id && groups.all(is_thousands);
+        if first != written && !is_one_number {
+            return None;
+        }
+        self.last_id = written.split(is_a_group_mark).collect();
+        Some(self.last_id.clone())
+    }
+
     fn user(&mut self, name: &str) -> Rc<str> {
         self.users.get(name).cloned().unwrap_or_else(|| {
             let name = Rc::<str>::from(name);
@@ -150,4 +177,8 @@ impl Jobs {
             name
         })
     }
+}
+
+fn is_a_group_mark(character: char) -> bool {
+    matches!(character, '.' | ',' | '\'' | ' ' | '\u{a0}' | '\u{202f}')
 }

@@ -54,7 +54,7 @@ pub enum BadRow {
     #[error("`{}` is not a date such as 2025-03-01 or 2025-03-01T10:00:00", excerpt(.0))]
     NotADate(String),
     #[error(
-        "`{0}` is ambiguous, as day and month could be either way round; write dates as 2025-03-01"
+        "`{0}` is ambiguous, as its day, month and year could be in another order; write dates as 2025-03-01"
     )]
     AmbiguousDate(String),
     #[error("`{}` is not a hostlist such as gpu[001-016],login1", excerpt(.0))]

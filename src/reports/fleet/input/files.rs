@@ -1,27 +1,51 @@
-//! Opens what the user named: files, gzipped or not, directories and standard input.
+//! Opens what the user named: files, compressed or not, directories and standard input.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
+use liblzma::read::XzDecoder;
 use memchr::memrchr2;
+use niffler::Format;
 use walkdir::WalkDir;
 
 use crate::model::printable;
 use crate::reports::fleet::LONGEST_LINE;
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-
 /// Small enough to stay in the processor's cache between being read and being searched.
 const BLOCK: usize = 128 << 10;
 
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the compressed data is cut off")]
+    CutOff,
+    #[error("it is {0}")]
+    Packed(&'static str),
+    #[error("it is not text")]
+    Binary,
+    #[error("a line is longer than 1 MB")]
+    LongLine,
+}
+
+/// What logs and tables are also kept in: where the mark is, the mark, and what to say.
+#[rustfmt::skip]
+const PACKINGS: [(usize, &[u8], &str); 5] = [
+    (0,   b"LPKSHHRH",         "a binary journal; read it with `journalctl -k --file`"),
+    (257, b"ustar",            "a tar archive; unpack it first"),
+    (0,   b"PK\x03\x04",       "a zip archive or a spreadsheet; unpack it, or save it as CSV"),
+    (0,   b"\xd0\xcf\x11\xe0", "a spreadsheet; save it as CSV"),
+    (0,   b"\x04\x22\x4d\x18", "compressed with lz4; pipe it in from `lz4cat`"),
+];
+
 pub struct Input {
-    path: PathBuf,
+    pub path: PathBuf,
     pub name: String,
     /// Found in a directory, rather than asked for by name.
     pub is_incidental: bool,
@@ -53,7 +77,7 @@ pub fn list(paths: &[PathBuf]) -> Result<Vec<Input>> {
     Ok(inputs)
 }
 
-fn name_of(path: &Path) -> String {
+pub fn name_of(path: &Path) -> String {
     printable(&path.to_string_lossy())
 }
 
@@ -88,26 +112,41 @@ impl Input {
         Ok(input)
     }
 
+    pub fn file_name(&self) -> Cow<'_, str> {
+        self.path.file_name().unwrap_or_default().to_string_lossy()
+    }
+
     fn is_standard_input(&self) -> bool {
         self.path == Path::new("-")
     }
 
-    pub fn open(&self, progress: &ProgressBar) -> io::Result<Blocks> {
+    pub fn open(&self, progress: &ProgressBar) -> Result<Blocks, Unreadable> {
         let raw: Box<dyn Read> = if self.is_standard_input() {
             Box::new(io::stdin())
         } else {
             Box::new(File::open(&self.path)?)
         };
-        let mut raw = BufReader::new(progress.wrap_read(raw));
-        let plain: Box<dyn Read> = if raw.fill_buf()?.starts_with(&GZIP_MAGIC) {
-            Box::new(MultiGzDecoder::new(raw))
-        } else {
-            Box::new(raw)
-        };
+        let plain = decompressed(BufReader::new(progress.wrap_read(raw)))?;
         let mut decoder = DecodeReaderBytesBuilder::new();
         let text = decoder.utf8_passthru(true).strip_bom(true).build(plain);
         Ok(Blocks::new(text))
     }
+}
+
+/// Reads gzip, xz, zstd, bzip2 and anything that is none of them.
+fn decompressed(mut raw: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
+    // niffler refuses anything shorter than this, such as the `79` that `explain` may be sent.
+    const SHORTEST: usize = 5;
+    if raw.fill_buf()?.len() < SHORTEST {
+        return Ok(Box::new(raw));
+    }
+    Ok(
+        match niffler::sniff(Box::new(raw)).map_err(io::Error::other)? {
+            // Its own xz reader stops, with no error, after the first of several files that were joined.
+            (raw, Format::Xz) => Box::new(XzDecoder::new_multi_decoder(raw)),
+            (raw, _) => niffler::get_reader(raw).map_err(io::Error::other)?.0,
+        },
+    )
 }
 
 /// A file as blocks of whole lines, in constant memory.
@@ -127,22 +166,29 @@ impl Blocks {
         }
     }
 
-    pub fn looks_binary(&mut self) -> io::Result<bool> {
+    /// To be called before the first block is taken.
+    pub fn expect_text(&mut self) -> Result<(), Unreadable> {
         self.read_more()?;
         let head = &self.buffer[..self.buffer.len().min(4096)];
+        let has_mark = |at: usize, mark| head.get(at..).is_some_and(|rest| rest.starts_with(mark));
         // A text log can hold a run of zeros after a crash, but then no other control codes.
         let has_controls = head.iter().any(|byte| (1..=6).contains(byte));
-        Ok(head.contains(&0) && (has_controls || !head.contains(&b'\n')))
+        match PACKINGS.iter().find(|(at, mark, _)| has_mark(*at, *mark)) {
+            _ if !head.contains(&0) => Ok(()),
+            Some((.., what)) => Err(Unreadable::Packed(what)),
+            None if has_controls || !head.contains(&b'\n') => Err(Unreadable::Binary),
+            None => Ok(()),
+        }
     }
 
     /// `None` at the end of the file.
-    pub fn next(&mut self) -> io::Result<Option<&[u8]>> {
+    pub fn next(&mut self) -> Result<Option<&[u8]>, Unreadable> {
         self.buffer.drain(..self.given);
         self.given = loop {
             let has_ended = self.read_more()? == 0;
             let first_end = memchr::memchr2(b'\n', b'\r', &self.buffer);
             if first_end.unwrap_or(self.buffer.len()) > LONGEST_LINE {
-                return Err(io::Error::other("a line is longer than 1 MB"));
+                return Err(Unreadable::LongLine);
             }
             match memrchr2(b'\n', b'\r', &self.buffer) {
                 _ if has_ended => break self.buffer.len(),
@@ -153,13 +199,13 @@ impl Blocks {
         Ok(Some(&self.buffer[..self.given]).filter(|block| !block.is_empty()))
     }
 
-    fn read_more(&mut self) -> io::Result<usize> {
+    fn read_more(&mut self) -> Result<usize, Unreadable> {
         let mut block = self.source.by_ref().take(BLOCK as u64);
         block
             .read_to_end(&mut self.buffer)
             .map_err(|error| match error.kind() {
-                io::ErrorKind::UnexpectedEof => io::Error::other("the compressed data is cut off"),
-                _ => error,
+                io::ErrorKind::UnexpectedEof => Unreadable::CutOff,
+                _ => error.into(),
             })
     }
 }

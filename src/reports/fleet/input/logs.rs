@@ -1,21 +1,25 @@
 //! Reads a set of saved logs, and notes whatever in them could not be taken at face value.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail};
 use indicatif::ProgressBar;
-use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
-use super::files::{self, Input};
-use crate::model::counted;
+use super::files::{self, Input, Unreadable};
+use super::machines;
 use crate::reports::fleet::Span;
 use crate::reports::fleet::logs::{
-    Entry, LogFile, LogReader, SavedIncident, Settings, Tally, drop_stamped_copies, saved_incidents,
+    Entry, LogFile, LogReader, Machine, SavedIncident, Settings, drop_stamped_copies,
+    is_a_logs_name, saved_incidents,
 };
 
 /// A log may come from a zone ahead of ours, and so seem newer than its file.
 const ZONE_SLACK: SignedDuration = SignedDuration::from_hours(26);
+
+/// A sosreport has thousands of files that are not logs, so only this many are named.
+const MOST_FOREIGN_NOTES: usize = 10;
 
 #[derive(Default)]
 pub struct Logs {
@@ -23,7 +27,11 @@ pub struct Logs {
     pub entries: Vec<Entry>,
     pub span: Span,
     pub kernel_logs: usize,
+    /// Files that were skipped, though they may hold errors.
+    pub unread: usize,
     pub notes: Vec<String>,
+    /// Notes on files that are plainly not kernel logs.
+    foreign: Vec<String>,
 }
 
 impl Logs {
@@ -31,81 +39,84 @@ impl Logs {
     pub fn read(paths: &[PathBuf], settings: &Settings, horizon: Timestamp) -> Result<Self> {
         let inputs = files::list(paths)?;
         let progress = files::progress_bar(&inputs);
-        let (mut logs, mut bursts) = (Self::default(), Vec::new());
-        for (index, input) in inputs.iter().enumerate() {
+        let mut logs = Self::default();
+        let mut machines: BTreeMap<&Path, Machine> = BTreeMap::new();
+        let mut unread_errors = None;
+        for (index, (input, machine)) in inputs.iter().zip(machines::of(&inputs)).enumerate() {
             let horizon = horizon.min(input.modified.saturating_add(ZONE_SLACK)?);
-            let reader = LogReader::new(&input.name, index, horizon, settings);
-            let file = read_file(input, reader, &progress).with_context(|| input.name.clone())?;
-            let Some(mut file) = file else {
-                logs.notes
-                    .push(format!("{}: skipped, as it is not text", input.name));
+            let mut reader = LogReader::new(&input.name, index, horizon, settings);
+            if let Err(cause) = feed(input, &mut reader, &progress) {
+                logs.skip(input, &reader, &cause)?;
                 continue;
-            };
-            bursts.append(&mut file.bursts);
-            logs.add(&input.name, file);
+            }
+            let mut file = reader.finish();
+            let note = file.tally.unread_errors();
+            unread_errors = unread_errors.or(note.map(|note| format!("{}: {note}", input.name)));
+            logs.add(&input.name, &mut file);
+            machines.entry(machine).or_default().add(file);
+        }
+
+        let mut bursts = Vec::new();
+        for (folder, machine) in machines {
+            machine.finish(&files::name_of(folder), &mut bursts);
+        }
+        // With nothing else to show, the answer would be "healthy".
+        if let Some(note) = unread_errors.filter(|_| bursts.is_empty()) {
+            bail!(note);
         }
         drop_stamped_copies(&mut bursts);
         logs.incidents = saved_incidents(bursts, &settings.overrides);
+        logs.note_foreign_files();
         Ok(logs)
     }
 
-    fn add(&mut self, name: &str, file: LogFile) {
+    fn add(&mut self, name: &str, file: &mut LogFile) {
+        let notes = file.tally.notes();
         self.notes
-            .extend(notes(&file.tally).map(|note| format!("{name}: {note}")));
+            .extend(notes.map(|note| format!("{name}: {note}")));
         if !file.has_kernel_lines && file.entries.is_empty() {
-            return self.notes.push(format!("{name}: no kernel messages"));
+            return self.foreign.push(format!("{name}: no kernel messages"));
         }
         self.kernel_logs += usize::from(file.has_kernel_lines);
-        self.entries.extend(file.entries);
+        self.entries.append(&mut file.entries);
         self.span.join(file.span);
     }
+
+    /// Fails unless the file merely lay in a directory, and shows no sign of being a log.
+    fn skip(&mut self, input: &Input, reader: &LogReader, cause: &Unreadable) -> Result<()> {
+        let name = &input.name;
+        let is_foreign = matches!(cause, Unreadable::Binary | Unreadable::LongLine);
+        let is_a_log =
+            is_a_logs_name(&input.file_name()) && (!is_foreign || reader.has_kernel_lines());
+        match reader.line_number() {
+            _ if input.is_incidental && !is_a_log => {}
+            1 => bail!("{name}: {cause}"),
+            line => bail!("{name}: from line {line}: {cause}"),
+        }
+        if is_foreign && !reader.has_kernel_lines() {
+            self.foreign.push(format!("{name}: skipped, as {cause}"));
+        } else {
+            self.notes.push(format!("{name}: not read: {cause}"));
+            self.unread += 1;
+        }
+        Ok(())
+    }
+
+    fn note_foreign_files(&mut self) {
+        match self.foreign.len() {
+            ..=MOST_FOREIGN_NOTES => self.notes.append(&mut self.foreign),
+            many => self
+                .notes
+                .push(format!("{many} files hold no kernel messages")),
+        }
+    }
 }
 
-/// `None` for a binary file that merely lay in a directory.
-fn read_file(
-    input: &Input,
-    mut reader: LogReader,
-    progress: &ProgressBar,
-) -> Result<Option<LogFile>> {
+fn feed(input: &Input, reader: &mut LogReader, progress: &ProgressBar) -> Result<(), Unreadable> {
     let mut blocks = input.open(progress)?;
-    if blocks.looks_binary()? {
-        ensure!(
-            input.is_incidental,
-            "neither text nor gzipped text; unpack it first, or read a journal with `journalctl --file`"
-        );
-        return Ok(None);
-    }
-    while let Some(block) = blocks
-        .next()
-        .with_context(|| format!("from line {}", reader.line_number()))?
-    {
+    blocks.expect_text()?;
+    while let Some(block) = blocks.next()? {
         reader.feed(block);
     }
-    Ok(Some(reader.finish()))
-}
-
-fn notes(tally: &Tally) -> impl Iterator<Item = String> {
-    let years = tally.assumed_years.iter().format(" and ");
-    let yearless = format!("with no year, taken to be from {years}");
-    let unclear = "with an ambiguous or impossible date, taken as undated; \
-                   save logs with `LC_ALL=C` or `journalctl -o short-iso`";
-    [
-        (tally.yearless, yearless),
-        (tally.unclear_dates, unclear.into()),
-        (
-            tally.quoted,
-            "not counted, where another message only quotes the driver".into(),
-        ),
-        (
-            tally.damaged,
-            "skipped, with a cut-off or garbled error or record".into(),
-        ),
-        (
-            tally.watchdog,
-            "saying that a GPU is probably locked; gpuvet acts only if an Xid follows".into(),
-        ),
-    ]
-    .into_iter()
-    .filter(|(lines, _)| *lines > 0)
-    .map(|(lines, what)| format!("{} {what}", counted(lines, "line")))
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 pub mod files;
 mod logs;
+mod machines;
 mod tables;
 
 pub use logs::Logs;

@@ -30,7 +30,15 @@ impl Accounting {
 
     pub fn add_jobs(&mut self, name: &str, text: Blocks) -> Result<()> {
         let jobs = self.jobs.get_or_insert_default();
-        let skipped = read_table(text, &JOB_COLUMNS, |cells, dates| jobs.add(cells, dates));
+        let (mut rows, steps_before) = (0, jobs.steps);
+        let skipped = read_table(text, &JOB_COLUMNS, |cells, dates| {
+            jobs.add(cells, dates).inspect(|()| rows += 1)
+        });
+        ensure!(
+            skipped.is_err() || rows == 0 || jobs.steps - steps_before < rows,
+            "{name}: every JobID has a point or a comma in it, as only a step's should; \
+             if a spreadsheet rewrote the ids, format that column as text"
+        );
         self.note(name, skipped)
     }
 
@@ -88,10 +96,7 @@ fn read_table<const N: usize>(
     columns: &'static [Column; N],
     take: impl FnMut(&Cells<N>, &mut Dates) -> Result<(), BadRow>,
 ) -> Result<u64> {
-    ensure!(
-        !text.looks_binary()?,
-        "neither text nor gzipped text; save a spreadsheet as CSV"
-    );
+    text.expect_text()?;
     let mut table = TableReader::new(columns, Dates::new(TimeZone::system()), take);
     while let Some(block) = text.next()? {
         table.feed(block)?;

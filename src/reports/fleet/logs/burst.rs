@@ -1,6 +1,7 @@
 //! Folds a device's repeats of one message as they are read.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -94,7 +95,7 @@ pub struct Kind {
 }
 
 impl Kind {
-    pub fn of(message: &Message, assessment: &Assessment) -> Self {
+    fn of(message: &Message, assessment: &Assessment) -> Self {
         Self {
             name: message.name,
             pci: message.pci,
@@ -109,32 +110,69 @@ impl Kind {
     }
 }
 
+/// Where a line's time comes from, the most reliable first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timing {
+    Zoned,
+    /// A logger's, in a zone that it does not give.
+    Local,
+    /// dmesg's reckoning from the time since boot, which drifts.
+    Reckoned,
+    SinceBoot,
+    Absent,
+}
+
 /// Lines of one kind with no long pause between them.
 #[derive(Clone, Debug)]
 pub struct Burst {
     pub host: Host,
     pub clock: Clock,
+    pub timing: Timing,
     pub kind: Kind,
     pub first: Micros,
     pub last: Micros,
     pub lines: u64,
-    /// The first line's message, number in its file, and kernel stamp.
-    pub message: Message,
-    pub line_number: u64,
+    /// A message that means what these lines do. Bursts share it, as there can be very many.
+    pub message: Rc<Message>,
+    /// The first line's own words, place and kernel stamp.
+    pub wording: Wording,
+    pub place: Place,
     pub uptime: Option<Micros>,
-    pub uuid: Option<GpuUuid>,
+    pub uuid: Option<Rc<GpuUuid>>,
+    /// The host was restarted after its last error.
+    pub follows_a_reboot: bool,
+}
+
+/// Files are numbered in order of reading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub file: usize,
+    pub line: u64,
+}
+
+/// A hash of a message, by which its copies are known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Wording(u64);
+
+impl Wording {
+    pub fn of(message: &Message) -> Self {
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        Self(hasher.hash_one((message.name, message.pci, &message.text)))
+    }
 }
 
 #[derive(Debug, Default)]
 pub struct Bursts {
     all: Vec<Burst>,
     series: HashMap<(Host, Clock, Kind), Series>,
+    /// Places in `all`, by the number of a series and the start of a burst.
+    by_start: BTreeMap<(usize, Micros), usize>,
+    messages: HashMap<(Kind, String), Rc<Message>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Series {
-    /// Places in [`Bursts::all`].
-    by_start: BTreeMap<Micros, usize>,
+    number: usize,
     /// A file can tell of one burst several times over. Its count is that of the fullest telling.
     telling: Option<Telling>,
 }
@@ -147,10 +185,21 @@ struct Telling {
 }
 
 impl Bursts {
+    /// The first message of this file that had the same meaning.
+    pub fn shared(&mut self, message: Message, assessment: Assessment) -> (Kind, Rc<Message>) {
+        let kind = Kind::of(&message, &assessment);
+        let shared = self.messages.entry((kind, assessment.summary));
+        (kind, shared.or_insert_with(|| message.into()).clone())
+    }
+
     /// Adds a burst of one line.
     pub fn add(&mut self, line: Burst, longest_pause: Duration) {
         let key = (line.host.clone(), line.clock, line.kind);
-        let series = self.series.entry(key).or_default();
+        let new = Series {
+            number: self.series.len(),
+            telling: None,
+        };
+        let series = self.series.entry(key).or_insert(new);
         let at = line.first;
         let mut telling = Telling {
             start: at,
@@ -158,12 +207,14 @@ impl Bursts {
             lines: line.lines,
         };
 
-        let before = series.by_start.range(..=at).next_back();
-        let before = before.map(|(start, place)| (start, &mut self.all[*place]));
-        match before.filter(|(_, burst)| at <= burst.last.plus(longest_pause)) {
-            Some((&start, burst)) => {
+        let up_to_now = (series.number, Micros(i64::MIN))..=(series.number, at);
+        let before = self.by_start.range(up_to_now).next_back();
+        let before = before.map(|(_, place)| &mut self.all[*place]);
+        match before.filter(|burst| at <= burst.last.plus(longest_pause)) {
+            Some(burst) => {
+                let start = burst.first;
                 let starts_again =
-                    at == start && at.has_a_fraction() && line.message == burst.message;
+                    at == start && at.has_a_fraction() && line.wording == burst.wording;
                 let so_far = series.telling.filter(|so_far| {
                     so_far.start == start && so_far.reached <= at && !starts_again
                 });
@@ -173,7 +224,7 @@ impl Bursts {
                 burst.last = burst.last.max(at);
             }
             None => {
-                series.by_start.insert(at, self.all.len());
+                self.by_start.insert((series.number, at), self.all.len());
                 self.all.push(line);
             }
         }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::Micros;
@@ -18,8 +19,12 @@ const LONGEST_SENTENCE: usize = 200;
 #[derive(Debug, Default)]
 pub struct Context {
     boot: usize,
+    boot_of_last_error: usize,
     uptime: Micros,
-    uuids: HashMap<PciAddress, GpuUuid>,
+    wall: Micros,
+    /// How often time went back with no boot's first line to explain it.
+    pub steps_back: u64,
+    uuids: HashMap<PciAddress, Rc<GpuUuid>>,
     /// The start of a sentence that the driver spreads over three lines.
     unfinished: Option<String>,
 }
@@ -30,15 +35,28 @@ impl Context {
         self.boot
     }
 
-    pub fn uuid_at(&self, pci: PciAddress) -> Option<GpuUuid> {
+    pub fn uuid_at(&self, pci: PciAddress) -> Option<Rc<GpuUuid>> {
         self.uuids.get(&pci).cloned()
     }
 
+    /// To be asked once for each error.
+    pub fn has_rebooted(&mut self) -> bool {
+        std::mem::replace(&mut self.boot_of_last_error, self.boot) != self.boot
+    }
+
+    pub fn advance(&mut self, text: &str, uptime: Option<Micros>, wall: Option<Micros>) {
+        let goes_back = |before: &mut Micros, now: Option<Micros>| {
+            now.is_some_and(|now| now.plus(DISORDER) < std::mem::replace(before, now))
+        };
+        let has_restarted = goes_back(&mut self.uptime, uptime);
+        let is_earlier = goes_back(&mut self.wall, wall) || (has_restarted && wall.is_none());
+        let is_a_banner = text.starts_with(BOOT_BANNER);
+        self.boot += usize::from(has_restarted || is_a_banner);
+        self.steps_back += u64::from(is_earlier && !is_a_banner);
+    }
+
     /// Takes note of a message, and returns the error that it reports or completes.
-    pub fn read(&mut self, text: &str, uptime: Option<Micros>) -> Option<Message> {
-        let went_back = uptime.is_some_and(|uptime| uptime.plus(DISORDER) < self.uptime);
-        self.boot += usize::from(went_back || text.starts_with(BOOT_BANNER));
-        self.uptime = uptime.unwrap_or(self.uptime);
+    pub fn read(&mut self, text: &str) -> Option<Message> {
         self.uuids.extend(introduction(text));
 
         let text = as_the_kernel_wrote_it(text);
@@ -87,12 +105,12 @@ fn call_for_a_reset(text: &str) -> Option<Message> {
 }
 
 /// `NVRM: GPU at PCI:0000:4c:00: GPU-0a1b…`. People who share logs often blank or shorten the UUID.
-fn introduction(text: &str) -> Option<(PciAddress, GpuUuid)> {
+fn introduction(text: &str) -> Option<(PciAddress, Rc<GpuUuid>)> {
     const UUID_LENGTH: usize = 36;
     let place = text.strip_prefix("NVRM: GPU at ")?;
     let (pci, uuid) = place.trim_start_matches("PCI:").split_once(": ")?;
     let digits = uuid.strip_prefix("GPU-")?;
     let is_whole =
         digits.len() == UUID_LENGTH && digits.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
-    is_whole.then_some((pci.parse().ok()?, GpuUuid(uuid.to_owned())))
+    is_whole.then_some((pci.parse().ok()?, GpuUuid(uuid.to_owned()).into()))
 }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::burst::{Burst, Clock, Host, Kind, Micros};
+use super::grouping::grouped;
 use super::judge::{Role, assess_live, assess_saved};
-use crate::checks::xid::{Assessed, INCIDENT_WINDOW, incidents};
+use crate::checks::xid::{Assessed, incidents};
 use crate::model::{
     Class, ClassOverrides, EventName, GpuId, KernelEvent, Message, PciAddress, Sequence, Uptime,
 };
@@ -58,20 +59,21 @@ impl SavedIncident {
 
 /// Dated incidents come first, in order of time.
 pub fn saved_incidents(mut bursts: Vec<Burst>, overrides: &ClassOverrides) -> Vec<SavedIncident> {
-    let order = |burst: &Burst| (burst.clock, burst.first, burst.line_number);
-    bursts.sort_by(|a, b| (&a.host, order(a)).cmp(&(&b.host, order(b))));
+    let order = |burst: &Burst| (burst.clock, burst.first, burst.place);
+    bursts.sort_unstable_by(|a, b| (&a.host, order(a)).cmp(&(&b.host, order(b))));
 
+    // From the end, so that the bursts' memory is given back as the incidents take theirs.
     let mut found = Vec::new();
-    for timeline in bursts.chunk_by_mut(|a, b| a.host == b.host && a.clock == b.clock) {
+    let is_one_timeline = |a: &Burst, b: &Burst| a.host == b.host && a.clock == b.clock;
+    while let Some(timeline) = bursts.chunk_by_mut(is_one_timeline).next_back() {
         carry_uuids_forward(timeline);
-        let mut rest = &*timeline;
-        while !rest.is_empty() {
-            let (together, later) = rest.split_at(incident_length(rest));
-            found.push(incident(together, overrides));
-            rest = later;
-        }
+        let groups = grouped(timeline).into_iter();
+        found.extend(groups.map(|group| incident(&group, overrides)));
+        let done = timeline.len();
+        bursts.truncate(bursts.len() - done);
+        bursts.shrink_to_fit();
     }
-    found.sort_by_key(|incident| (incident.clock, incident.began));
+    found.sort_unstable_by(|a, b| (a.clock, a.began, &a.host).cmp(&(b.clock, b.began, &b.host)));
     found
 }
 
@@ -85,19 +87,9 @@ fn carry_uuids_forward(timeline: &mut [Burst]) {
     }
 }
 
-fn incident_length(bursts: &[Burst]) -> usize {
-    let mut reach = bursts[0].last;
-    let follows_closely = |burst: &&Burst| {
-        let is_close = burst.first <= reach.plus(INCIDENT_WINDOW);
-        reach = reach.max(burst.last);
-        is_close
-    };
-    bursts.iter().take_while(follows_closely).count()
-}
-
-fn incident(bursts: &[Burst], overrides: &ClassOverrides) -> SavedIncident {
+fn incident(bursts: &[&Burst], overrides: &ClassOverrides) -> SavedIncident {
     let mut by_kind: BTreeMap<Kind, Vec<&Burst>> = BTreeMap::new();
-    for burst in bursts {
+    for &burst in bursts {
         by_kind.entry(burst.kind).or_default().push(burst);
     }
 
@@ -110,7 +102,7 @@ fn incident(bursts: &[Burst], overrides: &ClassOverrides) -> SavedIncident {
             kinds.push(repeats);
         }
     }
-    kinds.sort_by_key(|repeats| (repeats[0].first, repeats[0].line_number));
+    kinds.sort_by_key(|repeats| (repeats[0].first, repeats[0].place));
 
     let assess = |message: &Message| {
         let is_present = |code| {
@@ -126,7 +118,7 @@ fn incident(bursts: &[Burst], overrides: &ClassOverrides) -> SavedIncident {
     let as_event = |(number, repeats): (u64, &&[&Burst])| KernelEvent {
         sequence: Sequence(number),
         at: Uptime(0),
-        message: repeats[0].message.clone(),
+        message: Message::clone(&repeats[0].message),
     };
     let events: Vec<KernelEvent> = (0..).zip(&kinds).map(as_event).collect();
     let judged = &incidents(&events, assess)[0];
@@ -157,7 +149,9 @@ fn incident(bursts: &[Burst], overrides: &ClassOverrides) -> SavedIncident {
 impl Line {
     fn new(judged: &Assessed, repeats: &[&Burst]) -> Self {
         let message = judged.message();
-        let uuid = repeats.iter().find_map(|burst| burst.uuid.clone());
+        let uuid = repeats
+            .iter()
+            .find_map(|burst| burst.uuid.as_deref().cloned());
         let is_an_orphan = repeats[0].kind.role.continues_an_sxid();
         Self {
             name: message.name,

@@ -8,20 +8,23 @@ use regex::Regex;
 use super::Micros;
 use super::stamp::Stamp;
 use crate::checks::xid::KmsgRecord;
+use crate::reports::fleet::pattern;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Prefix {
     pub stamp: Option<Stamp>,
     pub uptime: Option<Micros>,
+    /// One name, or a list such as `gpu[017-018]` where clush found their lines alike.
     pub host: Option<String>,
+    /// The file that grep or tail took the line from.
+    pub file: Option<String>,
     /// The line takes its time from the one before: it is indented, or stamped `[ +0.000012]`.
     pub follows_on: bool,
 }
 
 /// `[ 12.345678]`, perhaps with dmesg's `<delta>`.
-static UPTIME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\[ *([0-9]{1,10})[.,]([0-9]{6})(?: <[ 0-9.]*>)?\]").expect("a valid pattern")
-});
+static UPTIME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\[ *([0-9]{1,10})[.,]([0-9]{6})(?: <[ 0-9.]*>)?\]"));
 
 /// The tags of kernel messages. journald says `unknown` of those written to /dev/kmsg by hand.
 const KERNEL_TAGS: [&str; 8] = [
@@ -37,7 +40,7 @@ const KERNEL_TAGS: [&str; 8] = [
 
 /// RFC 5424's `[meta sequenceId="3"]`.
 static STRUCTURED_DATA: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"\[[!-~]+( [!-~]+="[^"]*")+\]"#).expect("a valid pattern"));
+    LazyLock::new(|| pattern(r#"\[[!-~]+( [!-~]+="[^"]*")+\]"#));
 
 const FACILITIES_AND_LEVELS: [&str; 13] = [
     "kern", "user", "daemon", "emerg", "alert", "crit", "err", "error", "warn", "warning",
@@ -47,17 +50,49 @@ const FACILITIES_AND_LEVELS: [&str; 13] = [
 /// Room for a weekday, a zone's name or a collector's label, but not for a sentence.
 const MOST_STRAY_WORDS: usize = 3;
 
+/// Why the text before a message is not its prefix.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NoPrefix {
+    /// It is the start of another message that goes on to quote the driver: a shell command in sudo's
+    /// log, or a file name in a crash report.
+    Quote,
+    /// The message is a field of some record, whose host and time could be anywhere.
+    Fields,
+}
+
 impl Prefix {
-    /// `None` if `text` is not a prefix, but the start of another message that goes on to quote the
-    /// driver: a shell command in sudo's log, or a file name in a crash report.
-    pub fn parse(text: &str) -> Option<Self> {
-        if let Some(record) = KmsgRecord::parse(text) {
-            return record.text.is_empty().then(|| Self {
+    pub fn parse(text: &str) -> Result<Self, NoPrefix> {
+        match KmsgRecord::parse(text) {
+            Some(record) if record.text.is_empty() => Ok(Self {
                 uptime: record.stamp.try_into().ok().map(Micros),
                 ..Self::default()
-            });
+            }),
+            Some(_) => Err(NoPrefix::Quote),
+            None if is_in_a_field(text) => Err(NoPrefix::Fields),
+            None => Self::of_words(text).ok_or(NoPrefix::Quote),
         }
+    }
 
+    /// Takes note of the name that a tool put before or above the line. The line's own goes first.
+    pub fn label(&mut self, name: &str) {
+        if !is_a_host(&name) {
+            self.file.get_or_insert_with(|| name.to_owned());
+        } else if self.host.as_deref().is_none_or(|own| own == "localhost") {
+            self.host = Some(name.to_owned());
+        }
+    }
+
+    /// For a collector's message. If that is a whole line of syslog, the record tells only who sent it on.
+    pub fn inside(self, record: &Self) -> Self {
+        Self {
+            host: self.stamp.and(self.host).or(record.host.clone()),
+            stamp: self.stamp.or(record.stamp),
+            follows_on: false,
+            ..self
+        }
+    }
+
+    fn of_words(text: &str) -> Option<Self> {
         let text = &*STRUCTURED_DATA.replace_all(text, "");
         let (stamp, date_at) = Stamp::find(text).unzip();
         let (uptime, uptime_at) = find_uptime(text).unzip();
@@ -78,20 +113,37 @@ impl Prefix {
             [host] if is_untagged(host) => Some(host),
             _ => return None,
         };
-        // pdsh, clush and talosctl put `host:` first.
-        let labelled = before.iter().find_map(|word| word.strip_suffix(':'));
-        let host = named
-            .copied()
-            .filter(|name| is_a_host(name) && (*name != "localhost" || labelled.is_none()))
-            .or(labelled.filter(is_a_host));
-        Some(Self {
+        let mut prefix = Self {
             stamp,
             uptime,
-            host: host.map(str::to_owned),
+            host: named.copied().filter(is_a_host).map(str::to_owned),
+            file: None,
             follows_on: stamp.is_none()
                 && uptime.is_none()
                 && (text.contains('+') || text.ends_with("  ")),
-        })
+        };
+        // pdsh, clush and talosctl put `host:` first, and grep puts `file:` or `file:line:`.
+        let label = before.iter().find_map(|word| word.strip_suffix(':'));
+        if let Some(label) = label.filter(|label| *label != "kernel") {
+            prefix.label(without_a_line_number(label));
+        }
+        Some(prefix)
+    }
+}
+
+/// `…,"`, `MESSAGE=` or `"line": "`, and no program's tag before it.
+fn is_in_a_field(text: &str) -> bool {
+    static FIELD: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"^\[?\{|": ?"|[,;|=]"?(?:\[[^\]]*\] )?$"#));
+    static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r#" [^ "]+: "#));
+    let field = FIELD.find(text);
+    field.is_some_and(|field| !TAG.is_match(&text[..field.start()]))
+}
+
+fn without_a_line_number(label: &str) -> &str {
+    match label.split_once(':') {
+        Some((file, line)) if line.parse::<u64>().is_ok() => file,
+        _ => label,
     }
 }
 
@@ -157,10 +209,12 @@ fn is_a_numbered_name(word: &str) -> bool {
 }
 
 /// Tells a host from a tag, and from the file name that grep puts in the same place.
-fn is_a_host(word: &&str) -> bool {
-    let stem = word.split(['.', '-']).next().unwrap_or(word);
-    let is_a_file = ["syslog", "messages", "dmesg"].contains(&stem)
-        || word.split(['.', '-']).skip(1).any(|part| part == "log")
-        || word.ends_with(".txt");
-    !is_a_file && !KERNEL_TAGS.contains(word) && !word.contains(['/', '=', '"'])
+pub fn is_a_host(word: &&str) -> bool {
+    let is_a_file = is_a_logs_name(word) || word.ends_with(".txt") || word.ends_with(".out");
+    !is_a_file && !KERNEL_TAGS.contains(word) && !word.contains(['/', '=', '"', ' '])
+}
+
+pub fn is_a_logs_name(name: &str) -> bool {
+    let mut parts = name.split(['.', '-']);
+    matches!(parts.next(), Some("syslog" | "messages" | "dmesg")) || parts.any(|part| part == "log")
 }

@@ -1,25 +1,25 @@
 //! Picks the lines that matter out of one file, fed to it a block at a time.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
-use std::rc::Rc;
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use memchr::{memchr_iter, memchr2, memmem, memrchr2};
 use regex::bytes::Regex;
 
-use super::burst::{Burst, Bursts, Clock, Host, Kind, Micros};
-use super::context::{BOOT_BANNER, Context};
-use super::copies::drop_shifted_copies;
+use super::burst::{Burst, Place};
+use super::context::BOOT_BANNER;
 use super::entry::{Entry, HISTORY_OPENING};
-use super::journal::{JournalEntry, PrettyJournal};
-use super::judge::assess_saved;
-use super::prefix::Prefix;
-use super::stamp::{Calendar, Stamp};
+use super::headings::{Headings, unwrapped};
+use super::messages::{Messages, Saved};
+use super::prefix::{NoPrefix, Prefix};
+use super::pretty::PrettyJson;
+use super::record::{Record, Records};
+use super::stamp::Stamp;
+use super::tally::Tally;
 use crate::checks::xid::parse_message;
 use crate::model::{ClassOverrides, DIGEST_MARKER};
 use crate::reports::fleet::{NodeName, Span};
@@ -48,10 +48,11 @@ static OPENINGS: LazyLock<Regex> = LazyLock::new(|| {
 static KERNEL_LINE: LazyLock<Regex> = LazyLock::new(|| {
     let marks = [
         r"\[ *[0-9]+\.[0-9]{6}[\] ]",
+        r"\[[ <]*\+? *[0-9]+\.[0-9]{6}>?\] ",
         r"^\[.* [0-9]{2}:[0-9]{2}(:[0-9]{2} [0-9]{4})?\] ",
         "^[0-9]+,[0-9]+,[0-9]+,[-c+]",
         "T[0-9:]{8},[0-9]{6}[+-]",
-        r#"kern *:| kernel - |"kernel""#,
+        r#"kern *:| kernel - |"kern(el)?""#,
     ];
     Regex::new(&format!("(?m){}", marks.join("|"))).expect("a valid pattern")
 });
@@ -64,24 +65,13 @@ pub struct Settings {
     pub longest_pause: Duration,
 }
 
-/// Lines that were not taken at face value.
-#[derive(Clone, Debug, Default)]
-pub struct Tally {
-    pub yearless: u64,
-    /// The years that those lines were put in.
-    pub assumed_years: BTreeSet<i16>,
-    pub unclear_dates: u64,
-    pub quoted: u64,
-    pub damaged: u64,
-    /// The driver's guess at a hang, which names no GPU and asks for no remedy.
-    pub watchdog: u64,
-}
-
 /// All that one file held.
 #[derive(Debug, Default)]
 pub struct LogFile {
     pub bursts: Vec<Burst>,
     pub entries: Vec<Entry>,
+    /// Those that the driver's lines name, errors or not.
+    pub hosts: BTreeSet<NodeName>,
     pub has_kernel_lines: bool,
     /// From its first dated line to its last, errors or not.
     pub span: Span,
@@ -89,69 +79,72 @@ pub struct LogFile {
 }
 
 pub struct LogReader<'a> {
-    settings: &'a Settings,
-    name: Rc<str>,
-    index: usize,
-    calendar: Calendar,
-    pretty: Option<PrettyJournal>,
-    line_number: u64,
+    /// That of the next line.
+    place: Place,
+    pretty: Option<PrettyJson>,
+    records: Records,
+    headings: Option<Headings>,
     /// That of the line before, if it was the driver's too.
     previous: Option<Prefix>,
     /// `dmesg -H` dates only the first line of each minute. `None` in any other kind of file.
     minute: Option<Stamp>,
-    hosts: HashMap<Host, Context>,
-    bursts: Bursts,
-    found: LogFile,
+    messages: Messages<'a>,
 }
 
 impl<'a> LogReader<'a> {
-    /// `index` tells this file from others. Dates with no year fall in the year before `horizon`.
-    pub fn new(name: &str, index: usize, horizon: Timestamp, settings: &'a Settings) -> Self {
+    /// `file` tells this file from others. Dates with no year fall in the year before `horizon`.
+    pub fn new(name: &str, file: usize, horizon: Timestamp, settings: &'a Settings) -> Self {
         Self {
-            settings,
-            name: name.into(),
-            index,
-            calendar: Calendar {
-                zone: settings.zone.clone(),
-                horizon,
-            },
+            place: Place { file, line: 1 },
             pretty: None,
-            line_number: 1,
+            records: Records::default(),
+            headings: None,
             previous: None,
             minute: None,
-            hosts: HashMap::new(),
-            bursts: Bursts::default(),
-            found: LogFile::default(),
+            messages: Messages::new(name, horizon, settings),
         }
     }
 
     /// The number of the line that the next block starts with.
     pub fn line_number(&self) -> u64 {
-        self.line_number
+        self.place.line
+    }
+
+    pub fn has_kernel_lines(&self) -> bool {
+        self.messages.found.has_kernel_lines
     }
 
     /// `block` must end where a line does.
     pub fn feed(&mut self, block: &[u8]) {
-        if self.line_number == 1 && self.pretty.is_none() {
-            self.pretty = PrettyJournal::if_it_opens(block);
+        if self.place.line == 1 && self.pretty.is_none() {
+            self.learn_the_form(block);
         }
         match self.pretty.as_mut().map(|pretty| pretty.compact(block)) {
-            Some(entries) => self.search(&entries),
+            Some(records) => self.search(&records),
             None => self.search(block),
         }
     }
 
-    fn search(&mut self, block: &[u8]) {
-        self.found.has_kernel_lines = self.found.has_kernel_lines
-            || memmem::find(block, b"kernel:").is_some()
-            || (self.line_number == 1 && KERNEL_LINE.is_match(block));
-
-        if self.line_number == 1 {
-            self.minute = block
-                .split(|byte| *byte == b'\n')
-                .take(2)
-                .find_map(minute_of);
+    pub fn finish(mut self) -> LogFile {
+        if let Some(pretty) = self.pretty.take() {
+            self.search(&pretty.leftover());
         }
+        self.messages.finish()
+    }
+
+    fn learn_the_form(&mut self, first_block: &[u8]) {
+        self.pretty = PrettyJson::if_it_opens(first_block);
+        self.records = Records::of(first_block);
+        self.headings = Headings::if_it_has_any(&plain_text(first_block));
+        let lines = first_block.split(|byte| *byte == b'\n');
+        let room_for_a_heading = if self.headings.is_some() { 6 } else { 2 };
+        self.minute = lines.take(room_for_a_heading).find_map(minute_of);
+        self.messages.found.has_kernel_lines = KERNEL_LINE.is_match(first_block);
+    }
+
+    fn search(&mut self, block: &[u8]) {
+        self.messages.found.has_kernel_lines =
+            self.has_kernel_lines() || memmem::find(block, b"kernel:").is_some();
 
         let mut rest = block;
         while let Some(needle) = NEEDLES.find(rest) {
@@ -164,51 +157,37 @@ impl<'a> LogReader<'a> {
         }
         self.pass_over(rest);
         // Last, since the block's errors may have shown which year it is.
-        self.cover(block);
-    }
-
-    pub fn finish(mut self) -> LogFile {
-        if let Some(pretty) = self.pretty.take() {
-            self.search(&pretty.leftover());
-        }
-        let mut bursts = self.bursts.into_vec();
-        // dmesg names no host, but the rest of a bug report does.
-        let named = self.hosts.keys().filter(|host| host.name().is_some());
-        if let Ok(only) = named.exactly_one() {
-            bursts
-                .iter_mut()
-                .for_each(|burst| burst.host = only.clone());
-        }
-        drop_shifted_copies(&mut bursts);
-        LogFile {
-            bursts,
-            ..self.found
-        }
+        let lines = block.trim_ascii().split(|byte| *byte == b'\n');
+        self.cover(lines.clone());
+        self.cover(lines.rev());
     }
 
     fn pass_over(&mut self, lines: &[u8]) {
-        self.line_number += memchr_iter(b'\n', lines).count() as u64;
+        self.place.line += memchr_iter(b'\n', lines).count() as u64;
         self.previous.take_if(|_| !lines.trim_ascii().is_empty());
         if self.minute.is_some() {
             let mut latest_first = lines.rsplit(|byte| *byte == b'\n');
             self.minute = latest_first.find_map(minute_of).or(self.minute);
         }
+        if let Some(headings) = &mut self.headings {
+            let text = plain_text(lines);
+            text.lines().for_each(|line| headings.read(line));
+        }
     }
 
-    /// Learns what time the file covers, without reading every line.
-    fn cover(&mut self, block: &[u8]) {
-        let mut lines = block.trim_ascii().split(|byte| *byte == b'\n');
-        for line in [lines.next(), lines.next_back()].into_iter().flatten() {
-            let stamp = match JournalEntry::parse(&String::from_utf8_lossy(line)) {
-                Some(entry) => entry.prefix().stamp,
-                None => {
-                    let opening = String::from_utf8_lossy(&line[..line.len().min(64)]);
-                    Stamp::find(&opening).map(|(stamp, _)| stamp)
-                }
-            };
-            if let Some(time) = stamp.and_then(|stamp| self.calendar.resolve(stamp)) {
-                self.found.span.cover(time);
+    /// Learns what time the file covers from the first of `lines` that had its clock set.
+    fn cover<'b>(&mut self, lines: impl Iterator<Item = &'b [u8]>) {
+        let stamp_of = |line: &[u8]| match self.records.parse(&plain_text(line)).first() {
+            Some(record) => record.prefix().stamp,
+            None => {
+                let opening = String::from_utf8_lossy(&line[..line.len().min(64)]);
+                Stamp::find(&opening).map(|(stamp, _)| stamp)
             }
+        };
+        let stamps = lines.map_while(|line| stamp_of(line).filter(|it| *it != Stamp::Unclear));
+        let mut set = stamps.filter(|stamp| !stamp.may_be_of_an_unset_clock());
+        if let Some(time) = set.find_map(|stamp| self.messages.calendar.resolve(stamp)) {
+            self.messages.found.span.cover(time);
         }
     }
 
@@ -218,131 +197,108 @@ impl<'a> LogReader<'a> {
         if Entry::is_in_history_line(line) {
             return self.keep(Entry::from_history(line));
         }
-        let Some(entry) = JournalEntry::parse(line) else {
-            return self.read_text(line);
+        let records = self.records.parse(line);
+        // If no message has the needle, it is in a field whose name is not known.
+        let has_the_needle = |record: &Record| NEEDLES.is_match(record.message().as_bytes());
+        if records.iter().any(has_the_needle) {
+            return records.iter().for_each(|record| self.read_record(record));
+        }
+        let line = plain_text(line.as_bytes());
+        let Some(headings) = &mut self.headings else {
+            return self.read_text(&line, None);
         };
-        let message = entry.message();
-        if entry.is_gpuvets() && message.contains(DIGEST_MARKER) {
-            self.keep(Entry::from_syslog(&message));
-        } else if entry.may_be_the_kernels() {
-            self.read_message(entry.prefix(), &message, 1);
+        headings.read(&line);
+        for line in unwrapped(&line).lines() {
+            self.read_text(line, None);
         }
     }
 
-    fn read_text(&mut self, line: &str) {
-        let line = as_plain_text(line);
-        if Entry::is_in_syslog_line(&line) {
-            return self.keep(Entry::from_syslog(&line));
+    fn read_record(&mut self, record: &Record) {
+        let message = record.message();
+        if record.is_gpuvets() && message.contains(DIGEST_MARKER) {
+            self.keep(Entry::from_syslog(message));
+        } else {
+            self.read_text(&plain_text(message.as_bytes()), Some(record));
+        }
+    }
+
+    /// `record` is the one that has this text as its message.
+    fn read_text(&mut self, line: &str, record: Option<&Record>) {
+        if Entry::is_in_syslog_line(line) {
+            return self.keep(Entry::from_syslog(line));
         }
         let Some(opening) = OPENINGS.find(line.as_bytes()) else {
             return;
         };
         let (prefix, message) = line.split_at(opening.start());
         let (prefix, repeats) = without_repeat_count(prefix);
-        match Prefix::parse(prefix) {
-            Some(prefix) => {
-                let message = repeats.and(message.strip_suffix(']')).unwrap_or(message);
-                self.read_message(prefix, message, repeats.unwrap_or(1));
+        let text = repeats.and(message.strip_suffix(']')).unwrap_or(message);
+        let prefix = Prefix::parse(prefix).and_then(|own| match record {
+            Some(record) if record.may_be_the_kernels() => Ok(own.inside(&record.prefix())),
+            Some(_) => Err(NoPrefix::Quote),
+            None => Ok(own),
+        });
+
+        let tally = &mut self.messages.found.tally;
+        let errors = || u64::from(parse_message(text).is_some());
+        match prefix {
+            Err(NoPrefix::Quote) => tally.quoted += errors(),
+            Err(NoPrefix::Fields) => tally.in_unknown_records += errors(),
+            Ok(prefix) => {
+                if record.is_some() && prefix.host.is_none() && self.headings.is_none() {
+                    tally.in_hostless_records += errors();
+                }
+                self.read_message(prefix, text, repeats.unwrap_or(1));
             }
-            None => self.found.tally.quoted += u64::from(parse_message(message).is_some()),
         }
     }
 
     fn keep(&mut self, entry: Option<Entry>) {
+        let found = &mut self.messages.found;
         match entry {
             Some(entry) => {
-                self.found.span.cover(entry.digest.time);
-                self.found.entries.push(entry);
+                found.span.cover(entry.digest.time);
+                found.entries.push(entry);
             }
-            None => self.found.tally.damaged += 1,
+            None => found.tally.damaged += 1,
         }
     }
 
-    fn read_message(&mut self, prefix: Prefix, text: &str, lines: u32) {
-        self.found.has_kernel_lines = true;
-        let inherited = self.previous.take().filter(|_| prefix.follows_on);
+    fn read_message(&mut self, mut prefix: Prefix, text: &str, lines: u32) {
+        if let Some(headings) = &self.headings {
+            headings.label(&mut prefix);
+        }
+        let is_from_there = |before: &Prefix| prefix.host.is_none() || prefix.host == before.host;
+        let inherited = self.previous.take();
+        let inherited = inherited.filter(|before| prefix.follows_on && is_from_there(before));
         let mut prefix = inherited.unwrap_or(prefix);
         if self.minute.is_some() {
             prefix.stamp = prefix.stamp.or(self.minute.filter(|_| prefix.follows_on));
             self.minute = prefix.stamp.or(self.minute);
         }
-        self.previous = Some(prefix.clone());
-        let wall = prefix.stamp.and_then(|stamp| self.date(stamp));
-
-        let host = match &prefix.host {
-            Some(host) => Host::Named(NodeName::of(host)),
-            None => Host::OfFile(self.name.clone()),
-        };
-        let context = self.hosts.entry(host.clone()).or_default();
-        let message = context.read(text, prefix.uptime);
-        // Without the comma after its code, a cut-off Xid 79 would pass for Xid 7.
-        if has_a_numbered_header(text) && (message.is_none() || !text.contains(',')) {
-            self.found.tally.damaged += 1;
-            return;
-        }
-        let Some(message) = message else {
-            if text.contains("GPU is probably locked") {
-                self.found.tally.watchdog += u64::from(lines);
-            }
-            return;
-        };
-
-        let (file, boot) = (self.index, context.boot());
-        let (clock, at) = match (wall, prefix.uptime) {
-            (Some(wall), _) => (Clock::Wall, Micros(wall.as_microsecond())),
-            (None, Some(uptime)) => (Clock::Uptime { file, boot }, uptime),
-            (None, None) => (Clock::Stopped { file, boot }, Micros(0)),
-        };
-        let tally = &mut self.found.tally;
-        if let Some(wall) = wall.filter(|_| prefix.stamp.is_some_and(Stamp::lacks_a_year)) {
-            tally.yearless += 1;
-            tally
-                .assumed_years
-                .insert(self.calendar.zone.to_datetime(wall).year());
-        }
-        tally.unclear_dates += u64::from(prefix.stamp.is_some() && wall.is_none());
-        let line = Burst {
-            host,
-            clock,
-            kind: Kind::of(&message, &assess_saved(&message, &self.settings.overrides)),
-            first: at,
-            last: at,
-            lines: lines.into(),
-            line_number: self.line_number,
-            uptime: prefix.uptime,
-            uuid: message.gpu().and_then(|pci| context.uuid_at(pci)),
-            message,
-        };
-        self.bursts.add(line, self.settings.longest_pause);
-    }
-
-    fn date(&mut self, stamp: Stamp) -> Option<Timestamp> {
-        let time = self.calendar.resolve(stamp)?;
-        self.calendar.learn(stamp, time);
-        self.found.span.cover(time);
-        Some(time)
+        self.messages.read(&Saved {
+            prefix: &prefix,
+            text,
+            lines,
+            place: self.place,
+        });
+        self.previous = Some(prefix);
     }
 }
 
 /// The date of a line that opens as `[Mar14 10:20]`, perhaps in colour.
 fn minute_of(line: &[u8]) -> Option<Stamp> {
-    let opening = String::from_utf8_lossy(&line[..line.len().min(32)]);
-    Stamp::of_a_minute(&as_plain_text(&opening))
+    Stamp::of_a_minute(&plain_text(&line[..line.len().min(32)]))
 }
 
 /// Undoes a terminal's colours, and the no-break spaces of a log pasted from a ticket.
-fn as_plain_text(line: &str) -> Cow<'_, str> {
-    if line.is_ascii() && !line.contains('\x1b') {
-        return line.into();
+fn plain_text(bytes: &[u8]) -> Cow<'_, str> {
+    let text = String::from_utf8_lossy(bytes);
+    if text.is_ascii() && !text.contains('\x1b') {
+        return text;
     }
-    let uncoloured = anstream::adapter::strip_str(line).to_string();
+    let uncoloured = anstream::adapter::strip_str(&text).to_string();
     uncoloured.replace(['\u{a0}', '\u{feff}'], " ").into()
-}
-
-fn has_a_numbered_header(text: &str) -> bool {
-    text.starts_with("NVRM: Xid (")
-        || text.starts_with("SXid (")
-        || (text.starts_with("nvidia-nvswitch") && text.contains(": SXid ("))
 }
 
 /// rsyslog's `message repeated 13 times: [ `.

@@ -9,8 +9,12 @@ use jiff::{SignedDuration, Timestamp};
 use regex::{Captures, Regex};
 
 use super::months::month_number;
+use crate::reports::fleet::pattern;
 
 pub const HALF_A_YEAR: SignedDuration = SignedDuration::from_hours(182 * 24);
+
+/// The start of 2005. A clock that shows less, mostly 1970 or 2000, has not been set yet.
+const EARLIEST: Timestamp = Timestamp::constant(1_104_537_600, 0);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stamp {
@@ -30,8 +34,7 @@ type Read = fn(&Captures) -> Option<Stamp>;
 
 /// `dmesg -H`.
 static MINUTE: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"\[ ?(?<month>[^ \t:>\[\]]+?) ?(?<day>[0-9]{1,2}) (?<time>[0-9]{2}:[0-9]{2})\]";
-    Regex::new(pattern).expect("a valid style")
+    pattern(r"\[ ?(?<month>[^ \t:>\[\]]+?) ?(?<day>[0-9]{1,2}) (?<time>[0-9]{2}:[0-9]{2})\]")
 });
 
 /// Each style of date, and how to read it.
@@ -41,7 +44,7 @@ static STYLES: LazyLock<[(Regex, Read); 8]> = LazyLock::new(|| {
     let name = r"[^ \t:>\[\]]";
     let day = "(?<day>[0-9]{1,2})";
     let year = "(?<year>[0-9]{4})";
-    let style = |pattern: String, read: Read| (Regex::new(&pattern).expect("a valid style"), read);
+    let style = |style: String, read: Read| (pattern(&style), read);
     [
         // RFC 3339, dmesg --time-format=iso, journalctl -o short-iso and short-full.
         style(
@@ -138,12 +141,41 @@ impl Stamp {
         })
     }
 
+    /// A record's time: a date, or a count since 1970 of seconds or of any part of one.
+    pub fn of_a_field(text: &str) -> Self {
+        const DIGITS_OF_MICROSECONDS: usize = 16;
+        let digits = text.replacen('.', "", 1);
+        if digits.len() >= 10 && digits.starts_with('1') && digits.parse::<u128>().is_ok() {
+            let micros = format!("{digits:0<0$.0$}", DIGITS_OF_MICROSECONDS).parse();
+            let time = micros
+                .ok()
+                .and_then(|at| Timestamp::from_microsecond(at).ok());
+            return time.map_or(Self::Unclear, Self::Exact);
+        }
+        Self::find(text).map_or(Self::Unclear, |(stamp, _)| stamp)
+    }
+
     pub fn of_a_minute(text: &str) -> Option<Self> {
         written(&MINUTE.captures(text)?)
     }
 
     pub fn lacks_a_year(self) -> bool {
         matches!(self, Self::Written { year: None, .. })
+    }
+
+    pub fn lacks_a_zone(self) -> bool {
+        matches!(self, Self::Written { offset: None, .. })
+    }
+
+    /// With no year to give it away, an unset clock shows the first minutes of January.
+    pub fn may_be_of_an_unset_clock(self) -> bool {
+        let Self::Written {
+            month, day, time, ..
+        } = self
+        else {
+            return false;
+        };
+        self.lacks_a_year() && (month, day, time.hour()) == (1, 1, 0) && time.minute() < 10
     }
 }
 
@@ -157,6 +189,10 @@ pub struct Calendar {
 
 impl Calendar {
     pub fn resolve(&self, stamp: Stamp) -> Option<Timestamp> {
+        self.as_written(stamp).filter(|time| *time >= EARLIEST)
+    }
+
+    fn as_written(&self, stamp: Stamp) -> Option<Timestamp> {
         match stamp {
             Stamp::Exact(exact) => Some(exact),
             Stamp::Unclear => None,

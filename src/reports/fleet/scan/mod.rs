@@ -49,6 +49,17 @@ impl Scan {
     }
 
     pub fn conclusion(&self) -> String {
+        match self.0.unread {
+            0 => self.findings(),
+            unread => format!(
+                "{} {} could not be read.",
+                self.findings(),
+                counted(unread, "file")
+            ),
+        }
+    }
+
+    fn findings(&self) -> String {
         let Logs {
             incidents,
             kernel_logs,
@@ -64,6 +75,7 @@ impl Scan {
             .count();
         let total = counted(incidents.len(), "incident");
         match self.verdict() {
+            Verdict::Unknown if self.0.unread > 0 => "No kernel messages found.".into(),
             Verdict::Unknown => "No kernel messages found: this is not a kernel log.".into(),
             Verdict::Drain => format!(
                 "{total}. gpuvet would have drained {} for {} of them.",

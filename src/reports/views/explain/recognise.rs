@@ -11,6 +11,7 @@ use regex::Regex;
 use super::topic::{TOPICS, Topic, is_in_catalog};
 use crate::checks::xid::{continues_an_sxid, parse_message};
 use crate::model::{EventKind, EventName, Message};
+use crate::reports::fleet::pattern;
 
 #[derive(Debug)]
 pub enum Mention {
@@ -65,10 +66,6 @@ pub fn mentions(text: &str) -> Vec<Mention> {
 fn words(text: &str) -> impl Iterator<Item = &str> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[a-zA-Z]+|[0-9]+"));
     WORD.find_iter(text).map(|word| word.as_str())
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
 }
 
 /// `79`, `Xid 48, 63 and 94`, `sxid 20034` or `error 802`, and nothing else.
