@@ -31,6 +31,8 @@ fn main() {
         scan(megabytes, lines_per_error, repeats, dir.path());
     }
 
+    many_incidents(dir.path());
+
     let small = report(1_000_000, dir.path());
     let large = report(10_000_000, dir.path());
     println!(
@@ -77,6 +79,26 @@ fn scan(megabytes: u64, lines_per_error: u64, repeats: u64, dir: &Path) {
         grep.seconds,
         scan.megabytes
     );
+}
+
+/// Memory follows the number of incidents, and of the kinds of line in each.
+fn many_incidents(dir: &Path) {
+    const INCIDENTS: u64 = 200_000;
+    let log = dir.join("kern.log");
+    write(&log, 0..INCIDENTS, |number| {
+        error_line(number, time(number, INCIDENTS))
+    });
+    for (arguments, mark) in [(&["scan"][..], "Xid "), (&["scan", "--json"], "root")] {
+        let run = measure(rig::gpuvet(arguments).arg(&log), dir);
+        // A few repeat a hang of the same GPU.
+        assert!(run.printed.matches(mark).count() > 199_000);
+        println!(
+            "{}, {INCIDENTS} errors far apart: {:.1} s, {} MB (target: 150)",
+            arguments.join(" "),
+            run.seconds,
+            run.megabytes
+        );
+    }
 }
 
 /// Returns the seconds taken.

@@ -1,23 +1,81 @@
 //! Input that cannot be used gets a message that names the file and the cause.
 
-use crate::desk::{Desk, JOB_HEADER, MARCH, assert_mentions, gzip, job, logged, scan, text, xid};
+use crate::desk::{
+    COMPRESSIONS, Desk, JOB_HEADER, MARCH, assert_mentions, job, logged, packed, scan, text, xid,
+};
 
 #[test]
 fn files_that_cannot_be_read_are_named() {
     let desk = Desk::new();
-    let packed = gzip(&logged("14T10:00:00", "n1", &xid(1, 79)));
-    desk.write("cut.gz", &packed[..packed.len() - 12]);
+    let mut archive = tar::Builder::new(Vec::new());
+    archive.append_dir("sosreport", ".").unwrap();
+    desk.write("sosreport.tar", archive.into_inner().unwrap());
+    desk.write("core", [0, 1, 2, 0]);
     desk.write("system.journal", b"LPKSHHRH\0\0\x01\x02");
     desk.write("endless", "x".repeat(2 << 20));
     for (name, cause) in [
         ("absent", "No such file"),
-        ("cut.gz", "cut off"),
-        ("system.journal", "neither text nor gzipped"),
+        ("system.journal", "journalctl"),
+        ("sosreport.tar", "unpack it first"),
+        ("core", "not text"),
         ("endless", "longer than 1 MB"),
     ] {
         for command in ["scan", "report --logs", "report --jobs"] {
             desk.assert_refuses(&format!("{command} {name}"), &[name, cause]);
         }
+    }
+}
+
+#[test]
+fn a_log_that_cannot_be_unpacked_stops_the_scan_of_its_directory() {
+    let desk = Desk::new();
+    let line = logged("14T10:00:00", "n1", &xid(1, 79));
+    desk.write("log/kern.log", logged("15T10:00:00", "n1", "eth0: link up"));
+    for format in COMPRESSIONS {
+        let whole = packed(&line, format);
+        desk.write("log/kern.log.1", &whole[..whole.len() - 12]);
+        desk.assert_refuses("scan log", &["log/kern.log.1", "cut off"]);
+    }
+    desk.write("log/kern.log.1", b"\x04\x22\x4d\x18\x64\x40\xa7\0");
+    desk.assert_refuses("scan log", &["log/kern.log.1", "lz4cat"]);
+}
+
+#[test]
+fn an_archive_among_clean_logs_is_said_not_to_have_been_read() {
+    let desk = Desk::new();
+    desk.write("log/kern.log", logged("15T10:00:00", "n1", "eth0: link up"));
+    desk.write("log/old.zip", b"PK\x03\x04\x14\0");
+    let words = [
+        "log/old.zip: not read",
+        "unpack",
+        "1 file could not be read",
+    ];
+    assert_mentions(&desk.run("scan log").success(), &words);
+}
+
+#[test]
+fn errors_in_records_of_an_unknown_kind_are_not_counted_in_silence() {
+    let desk = Desk::new();
+    let error = xid(1, 79);
+    for records in [
+        format!("__REALTIME_TIMESTAMP=1741947630000000\n_HOSTNAME=n1\nMESSAGE={error}\n"),
+        format!("Fri 2025-03-14 10:20:30.000000 UTC [s=1]\n    MESSAGE={error}\n"),
+        format!(r#"{{"stream":{{"host":"n1"}},"values":[["1741947630","{error}"]]}}"#),
+        format!(r#"{{"host":"n1","msg":"shipped","payload":"{error}"}}"#),
+        format!(r#""n1","2025-03-14T10:20:30Z","[  812.500000] {error}""#),
+        format!("2025-03-14T10:20:30Z;n1;kernel;{error}"),
+    ] {
+        desk.write("log/export", &records);
+        desk.write("log/kern.log", logged("15T10:00:00", "n2", "eth0: link up"));
+        desk.assert_refuses(
+            "scan log",
+            &["log/export: 1 line not counted", "journalctl"],
+        );
+
+        desk.write("log/kern.log", logged("15T10:00:00", "n2", &xid(1, 48)));
+        let answer = desk.ask("scan log");
+        assert_eq!(answer.list("/incidents").len(), 1, "{records}");
+        assert_mentions(answer.text("/notes/0"), &["log/export: 1 line not counted"]);
     }
 }
 
@@ -74,6 +132,10 @@ fn a_bad_table_is_refused_with_its_line_and_the_cause() {
             ["line 2", r"`\u{1b}[2J00:00:00` is not a date"],
         ),
         (on("n1") + "2|ann|FAILED|2025-03", ["line 3", "cut off"]),
+        (
+            on("n1").replace("1|ann", "1.0|ann"),
+            ["every JobID", "spreadsheet"],
+        ),
         (on("n[1-"), ["line 2", "not a hostlist"]),
         (on("n[1-2000]r[1-1000]"), ["line 2", "more nodes"]),
     ] {

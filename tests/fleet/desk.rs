@@ -4,8 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use niffler::{Format, Level};
 use rig::{Answer, Outcome};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -76,10 +75,25 @@ pub fn text(lines: &[impl AsRef<str>]) -> String {
         .collect()
 }
 
-pub fn gzip(text: &str) -> Vec<u8> {
-    let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
-    packed.write_all(text.as_bytes()).unwrap();
-    packed.finish().unwrap()
+pub const COMPRESSIONS: [Format; 4] = [Format::Gzip, Format::Xz, Format::Zstd, Format::Bzip];
+
+pub fn packed(text: &str, format: Format) -> Vec<u8> {
+    let mut packed = Vec::new();
+    let mut writer = niffler::get_writer(Box::new(&mut packed), format, Level::One).unwrap();
+    writer.write_all(text.as_bytes()).unwrap();
+    drop(writer);
+    packed
+}
+
+/// The host and the number, or else the kind, of each incident's root.
+pub fn roots(scan: &Answer) -> Vec<String> {
+    let root = |incident: &Value| {
+        let root = &incident["root"];
+        let what = Some(&root["code"]).filter(|code| !code.is_null());
+        let words = format!("{} {}", root["host"], what.unwrap_or(&root["kind"]));
+        words.replace('"', "")
+    };
+    scan.list("/incidents").iter().map(root).collect()
 }
 
 #[track_caller]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::desk::{Desk, assert_mentions, fields, logged, scan, xid};
+use crate::desk::{Desk, assert_mentions, fields, logged, roots, scan, xid};
 
 const SXID: &str = "nvidia-nvswitch2: SXid (PCI:0000:c6:00.0):";
 
@@ -231,6 +231,40 @@ fn hosts_boots_and_pauses_keep_incidents_apart() {
         format!("[   21.000000] {}", xid(1, 79)),
     ]);
     assert_eq!(answer.list("/incidents").len(), 2);
+}
+
+#[test]
+fn a_hang_is_one_incident_for_as_long_as_it_repeats() {
+    let at = |minute: u32, message: &str| {
+        logged(
+            &format!("14T{}:{:02}:00", 10 + minute / 60, minute % 60),
+            "n1",
+            message,
+        )
+    };
+    let hang: Vec<String> = (0..90).map(|minute| at(minute, &xid(1, 119))).collect();
+    let answer = scan(&hang);
+    assert_eq!(
+        fields(answer.list("/events"), &["code", "count"]),
+        json!([[119, 90]])
+    );
+
+    for (more, next) in [
+        (vec![at(120, &xid(1, 119))], "n1 119"),
+        (
+            vec![at(95, "Linux version 6.1.0"), at(99, &xid(1, 119))],
+            "n1 119",
+        ),
+        (vec![at(91, &xid(2, 119)), at(92, &xid(1, 119))], "n1 119"),
+        (vec![at(91, &xid(2, 48)), at(92, &xid(1, 119))], "n1 48"),
+        (vec![at(91, &xid(1, 79))], "n1 79"),
+    ] {
+        assert_eq!(
+            roots(&scan(&[&hang[..], &more].concat())),
+            ["n1 119", next],
+            "{more:?}"
+        );
+    }
 }
 
 #[test]

@@ -28,7 +28,8 @@ fn an_nvlink_error_gets_every_part_of_the_answer() {
         "usually the hardware",
         "Xid 74",
         "gpuvet It drains the node",
-        "Try - Find the node",
+        "Try Find the node",
+        "Administrator - On the node",
         "Does not help - Raising the power limit",
         "Trying to switch NVLink off",
     ] {
@@ -252,8 +253,146 @@ fn a_jobs_output_gives_each_error_once_with_the_cause_first() {
     let typed = page(&[output]);
     assert_eq!(typed.matches("Switching ECC off").count(), 1, "{typed}");
     assert_eq!(page(&["--from", file.to_str().unwrap()]), typed);
-    let piped = run(gpuvet(&["explain"]).stdin(File::open(&file).unwrap()));
-    assert_eq!(piped.success(), typed);
+    let piped = |file| run(gpuvet(&["explain"]).stdin(File::open(file).unwrap())).success();
+    assert_eq!(piped(file), typed);
+    assert_eq!(piped(rack.write("number", "79\n")), page(&["79"]));
+}
+
+#[test]
+fn the_errors_of_a_nodes_set_up_and_of_a_jobs_limits_are_recognised() {
+    for (text, title) in [
+        (
+            "transport/nvls.cc:97 NCCL WARN Cuda failure 1 'invalid argument'",
+            "multicast",
+        ),
+        (
+            "transport/nvls.cc:97 NCCL WARN Cuda failure 2 'out of memory'",
+            "Out of GPU memory",
+        ),
+        (
+            "NCCL WARN MNNVL (cliqueSize 8) is available but not working",
+            "between nodes",
+        ),
+        (
+            "driver interface version 1.2 don't match with driver version 1.3",
+            "Fabric Manager",
+        ),
+        (
+            "error: Detected 2 oom-kill event(s) in StepId=7.0",
+            "host memory",
+        ),
+        ("srun: error: n1: task 3: Out Of Memory", "host memory"),
+        (
+            "bus error. This might be caused by insufficient shared memory (shm).",
+            "Shared memory",
+        ),
+        (
+            "Call to ibv_create_qp failed with error Cannot allocate memory",
+            "locked",
+        ),
+        (
+            "NCCL error\nDuplicate GPU detected : rank 1 and rank 0",
+            "Two ranks",
+        ),
+        ("Cuda failure 217", "each other's memory"),
+        ("CUDA_ERROR_MPS_CONNECTION_FAILED", "MPS"),
+        (
+            "RuntimeError: CUDA error: initialization error",
+            "could not start",
+        ),
+        ("Failed to initialize NVML: Unknown Error", "NVML"),
+        (
+            "Free memory on device (1/80 GiB) on startup is less than desired",
+            "free at the start",
+        ),
+        (
+            "NET/IBP : Got completion from peer n2 with status=12",
+            "network",
+        ),
+    ] {
+        let found = titles(text);
+        assert!(
+            found.len() == 1 && found[0].contains(title),
+            "{text}: {found:?}"
+        );
+    }
+}
+
+#[test]
+fn a_cause_comes_before_its_echo_whichever_was_printed_first() {
+    let xid = |code| format!("[  812.500000] NVRM: Xid (PCI:0000:4c:00): {code}, Ch 00000008");
+    let timeout = "Watchdog caught collective operation timeout";
+    let hung = "[  812.400000] INFO: task train:7 blocked for more than 120 seconds.\n\
+                [  812.400001] Call Trace:\n\
+                [  812.400002]  os_acquire_rwlock_read+0x35/0x50 [nvidia]";
+    let pcie =
+        "[  812.400000] nvidia 0000:4c:00.0: AER: can't recover (no error_detected callback)";
+    for (echo, cause, title) in [
+        (
+            timeout,
+            "Error while creating shared memory segment",
+            "Shared memory is full",
+        ),
+        (
+            "ncclRemoteError",
+            "Detected 1 oom_kill event",
+            "Out of host memory",
+        ),
+        (
+            timeout,
+            "unspecified launch failure",
+            "Unspecified launch failure",
+        ),
+        (&xid(31), hung, "A task is stuck in the GPU driver"),
+        (&xid(31), pcie, "Uncorrectable PCIe error"),
+    ] {
+        for text in [format!("{echo}\n{cause}"), format!("{cause}\n{echo}")] {
+            let found = titles(&text);
+            assert_eq!((found.len(), found[0].as_str()), (2, title), "{text}");
+        }
+    }
+}
+
+#[test]
+fn an_absurd_allocation_is_not_a_lack_of_memory_but_hides_no_real_one() {
+    let timeout = "Watchdog caught collective operation timeout: WorkNCCL(SeqNum=912, OpType=BROADCAST, \
+                   NumelIn=1, NumelOut=1) ran for 1800214 milliseconds before timing out.";
+    let absurd =
+        "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate more than 1EB memory.";
+    let echoes = ["NCCL timeout", "A request for an absurd amount of memory"];
+    assert_eq!(titles(&format!("{timeout}\n{absurd}")), echoes);
+
+    let real = "CUDA out of memory. Tried to allocate 4.00 GiB.";
+    assert_eq!(
+        titles(&format!("{real}\n{timeout}\n{absurd}"))[0],
+        "Out of GPU memory"
+    );
+}
+
+#[test]
+fn a_contained_error_is_excused_only_by_an_illegal_access_on_its_gpu_just_before() {
+    let xid = |host, second, code| {
+        format!("{host}: [{second}.000000] NVRM: Xid (PCI:0000:4c:00): {code}, RST: No\n")
+    };
+    for (access, fault) in [
+        (xid("n1", 899, 137), "either"),
+        (xid("n1", 100, 137), "hardware"),
+        (xid("n2", 899, 137), "hardware"),
+        (xid("n1", 899, 137) + &xid("n1", 899, 48), "hardware"),
+    ] {
+        let explanations = explain(&(access.clone() + &xid("n1", 900, 94)));
+        assert_eq!(explanations[0]["fault"], fault, "{access}");
+    }
+}
+
+#[test]
+fn the_administrators_advice_ends_the_list_of_things_to_try() {
+    let lost = &explain("79")[0];
+    let [all, last] = ["try", "for_administrator"].map(|field| lost[field].as_array().unwrap());
+    assert!(
+        all.len() > last.len() && !last.is_empty() && all.ends_with(last),
+        "{lost}"
+    );
 }
 
 #[test]
@@ -281,6 +420,8 @@ fn other_text_is_said_to_be_unknown_and_is_not_echoed() {
         "r8169 0000:03:00.0 eth0: RTL8168h/8111h, XID 541, IRQ 33",
         "99999999999999999999",
         "export NCCL_TIMEOUT=1800",
+        "NCCL INFO NVLS multicast support is available on dev 2",
+        "NCCL INFO MNNVL 1 cliqueId 7 cliqueSize 72",
         "Retired Pages\n  Double Bit ECC : 0\nRemapping Failure Occurred : No",
         HOSTILE,
     ] {

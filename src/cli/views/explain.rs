@@ -120,7 +120,8 @@ fn write_one(
     let xids = xids.map(|xid| format!("Xid {} ({})", xid.code, xid.summary));
     page.text("In dmesg", &xids.format(", ").to_string())?;
     page.text("gpuvet", &explanation.gpuvet)?;
-    page.list("Try", explanation.remedies)?;
+    page.list("Try", explanation.for_anybody)?;
+    page.list("Administrator", explanation.for_administrator)?;
     page.list("Does not help", explanation.does_not_help)
 }
 

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::Span;
 use super::accounting::{Dates, JOB_COLUMNS, Jobs, TableReader};
-use super::logs::{LogReader, Machine, Settings, saved_incidents};
+use super::logs::{Settings, read_alone};
 use super::study::{Evidence, Hardware, Method, study};
 use crate::model::{ClassOverrides, Hostlist};
 
@@ -57,15 +57,9 @@ fn read_log(bytes: &[u8]) -> (Evidence, Span) {
         longest_pause: WINDOW,
     };
     let horizon: Timestamp = "2026-01-01T00:00:00Z".parse().expect("a time");
-    let mut reader = LogReader::new("log", 0, horizon, &settings);
-    reader.feed(bytes);
-    let mut file = reader.finish();
-    let (entries, span) = (std::mem::take(&mut file.entries), file.span);
-    let (mut machine, mut bursts) = (Machine::default(), Vec::new());
-    machine.add(file);
-    machine.finish("log", &mut bursts);
+    let (incidents, entries, span) = read_alone(bytes, horizon, &settings);
     let evidence = Evidence {
-        incidents: saved_incidents(bursts, &settings.overrides),
+        incidents,
         entries,
         ..Evidence::default()
     };

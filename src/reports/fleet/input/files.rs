@@ -78,7 +78,10 @@ pub fn list(paths: &[PathBuf]) -> Result<Vec<Input>> {
 }
 
 pub fn name_of(path: &Path) -> String {
-    printable(&path.to_string_lossy())
+    match &*path.to_string_lossy() {
+        "" => ".".into(),
+        name => printable(name),
+    }
 }
 
 /// Drawn on standard error if that is a terminal, and erased when dropped.

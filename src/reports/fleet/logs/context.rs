@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::Micros;
-use crate::checks::xid::parse_message;
-use crate::model::{EventKind, EventName, GpuUuid, Message, PciAddress};
+use crate::checks::xid::LineReader;
+use crate::model::{EventKind, GpuUuid, Message, PciAddress};
 
 pub const BOOT_BANNER: &str = "Linux version ";
 
@@ -27,6 +27,7 @@ pub struct Context {
     uuids: HashMap<PciAddress, Rc<GpuUuid>>,
     /// The start of a sentence that the driver spreads over three lines.
     unfinished: Option<String>,
+    lines: LineReader,
 }
 
 impl Context {
@@ -37,6 +38,10 @@ impl Context {
 
     pub fn uuid_at(&self, pci: PciAddress) -> Option<Rc<GpuUuid>> {
         self.uuids.get(&pci).cloned()
+    }
+
+    pub fn is_in_a_trace(&self) -> bool {
+        self.lines.unfinished().trace.is_some()
     }
 
     /// To be asked once for each error.
@@ -51,7 +56,10 @@ impl Context {
         let has_restarted = goes_back(&mut self.uptime, uptime);
         let is_earlier = goes_back(&mut self.wall, wall) || (has_restarted && wall.is_none());
         let is_a_banner = text.starts_with(BOOT_BANNER);
-        self.boot += usize::from(has_restarted || is_a_banner);
+        if has_restarted || is_a_banner {
+            self.boot += 1;
+            self.lines = LineReader::default();
+        }
         self.steps_back += u64::from(is_earlier && !is_a_banner);
     }
 
@@ -68,7 +76,7 @@ impl Context {
             }
             _ => text,
         };
-        let message = parse_message(&text).or_else(|| call_for_a_reset(&text));
+        let message = self.lines.read(&text).or_else(|| call_for_a_reset(&text));
         if message.is_none() && text.starts_with("NVRM: The NVIDIA GPU ") {
             self.unfinished = Some(text.into_owned());
         }
@@ -93,15 +101,8 @@ fn as_the_kernel_wrote_it(text: &str) -> Cow<'_, str> {
 /// The hooks believe this status only in a failed check, but any of the driver's lines can carry it.
 fn call_for_a_reset(text: &str) -> Option<Message> {
     const STATUS: &str = "NV_ERR_RESET_REQUIRED";
-    (text.starts_with("NVRM") && text.contains(STATUS)).then(|| Message {
-        name: EventName {
-            kind: EventKind::ResetRequired,
-            code: None,
-        },
-        pci: None,
-        mig_instance: None,
-        text: STATUS.to_owned(),
-    })
+    let is_one = text.starts_with("NVRM") && text.contains(STATUS);
+    is_one.then(|| Message::unnumbered(EventKind::ResetRequired, None, STATUS))
 }
 
 /// `NVRM: GPU at PCI:0000:4c:00: GPU-0a1b…`. People who share logs often blank or shorten the UUID.

@@ -70,4 +70,5 @@ fn tells_of_a_hang(burst: &Burst) -> bool {
     let name = burst.kind.name;
     matches!(name.xid(), Some(8 | 109 | 119 | 120 | 175))
         || matches!(name.kind, GspUnresponsive | InitFailed | ResetRequired)
+        || matches!(name.kind, LinkMask | HungTask | SoftLockup)
 }

@@ -71,6 +71,10 @@ pub fn unwrapped(line: &str) -> Cow<'_, str> {
     if let Some((_, output)) = line.split_once(" | (stdout) ") {
         return output.replace(r"\n", "\n").into();
     }
+    // `stdout_lines` follows, and says the same.
+    if line.trim_start().starts_with(r#""stdout": "#) {
+        return "".into();
+    }
     let quoted = QUOTED.captures(line);
     let text = quoted.and_then(|quoted| serde_json::from_str(&quoted[1]).ok());
     text.map_or(line.into(), Cow::Owned)

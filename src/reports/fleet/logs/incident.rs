@@ -7,7 +7,8 @@ use super::grouping::grouped;
 use super::judge::{Role, assess_live, assess_saved};
 use crate::checks::xid::{Assessed, incidents};
 use crate::model::{
-    Class, ClassOverrides, EventName, GpuId, KernelEvent, Message, PciAddress, Sequence, Uptime,
+    Blame, Class, ClassOverrides, EventName, GpuId, KernelEvent, Message, PciAddress, Sequence,
+    Uptime,
 };
 
 #[derive(Clone, Debug)]
@@ -30,6 +31,7 @@ pub struct Line {
     pub pci: Option<PciAddress>,
     pub gpu: Option<GpuId>,
     pub class: Class,
+    pub blame: Option<Blame>,
     pub summary: String,
     pub count: u64,
     /// When this kind of line first and last came, for each unbroken run of it.
@@ -109,10 +111,12 @@ fn incident(bursts: &[&Burst], overrides: &ClassOverrides) -> SavedIncident {
             let mut all = by_kind.keys();
             all.any(|kind| kind.name.xid() == Some(code) && kind.pci == message.pci)
         };
-        match Role::of(message) {
+        let once = match Role::of(message) {
             Role::After(code) if is_present(code) => assess_live(message, overrides),
             _ => assess_saved(message, overrides),
-        }
+        };
+        let alike = kinds.iter().filter(|it| it[0].kind.name == message.name);
+        once.repeated(message.name.kind, alike.map(|it| count_once(it)).sum())
     };
     // The grouping is already done, so the events are simultaneous. Their numbers lead back here.
     let as_event = |(number, repeats): (u64, &&[&Burst])| KernelEvent {
@@ -161,6 +165,7 @@ impl Line {
                 ..GpuId::at(pci)
             }),
             class: judged.assessment.class,
+            blame: judged.assessment.blame,
             summary: judged.assessment.summary.clone(),
             count: if is_an_orphan { 1 } else { count_once(repeats) },
             runs: repeats

@@ -50,14 +50,17 @@ impl<'a> Messages<'a> {
         }
     }
 
-    pub fn read(&mut self, saved: &Saved) {
-        self.found.has_kernel_lines = true;
+    /// Returns whether a call trace is open after it.
+    pub fn read(&mut self, saved: &Saved) -> bool {
         let wall = saved.prefix.stamp.and_then(|stamp| self.date(stamp));
         let hosts = self.hosts_of(saved.prefix);
         self.found.tally.damaged += u64::from(hosts.is_empty());
-        for host in hosts {
-            self.read_for(host, saved, wall);
-        }
+        hosts
+            .iter()
+            .for_each(|host| self.read_for(host, saved, wall));
+        hosts
+            .first()
+            .is_some_and(|host| self.hosts[host].is_in_a_trace())
     }
 
     pub fn finish(mut self) -> LogFile {
@@ -86,7 +89,7 @@ impl<'a> Messages<'a> {
         }
     }
 
-    fn read_for(&mut self, host: Host, saved: &Saved, date: Option<Timestamp>) {
+    fn read_for(&mut self, host: &Host, saved: &Saved, date: Option<Timestamp>) {
         let Saved { prefix, text, .. } = *saved;
         let wall = date.map(|date| Micros(date.as_microsecond()));
         let tally = &mut self.found.tally;
@@ -105,6 +108,7 @@ impl<'a> Messages<'a> {
             return;
         };
 
+        self.found.has_kernel_lines = true;
         if let Some(date) = date.filter(|_| prefix.stamp.is_some_and(Stamp::lacks_a_year)) {
             let year = self.calendar.zone.to_datetime(date).year();
             tally.assumed_years.insert(year);
@@ -124,7 +128,7 @@ impl<'a> Messages<'a> {
         let assessment = assess_saved(&message, &self.settings.overrides);
         let (kind, message) = self.bursts.shared(message, assessment);
         let line = Burst {
-            host,
+            host: host.clone(),
             clock,
             timing,
             kind,

@@ -17,6 +17,7 @@ mod prefix;
 mod pretty;
 mod reader;
 mod record;
+mod search;
 mod stamp;
 mod tally;
 
@@ -25,5 +26,5 @@ pub use copies::{Machine, drop_stamped_copies};
 pub use entry::Entry;
 pub use incident::{Line, SavedIncident, saved_incidents};
 pub use prefix::is_a_logs_name;
-pub use reader::{LogFile, LogReader, Settings};
+pub use reader::{LogFile, LogReader, Settings, read_alone};
 pub use stamp::HALF_A_YEAR;

@@ -11,38 +11,20 @@ use memchr::{memchr_iter, memchr2, memmem, memrchr2};
 use regex::bytes::Regex;
 
 use super::burst::{Burst, Place};
-use super::context::BOOT_BANNER;
-use super::entry::{Entry, HISTORY_OPENING};
+use super::copies::Machine;
+use super::entry::Entry;
 use super::headings::{Headings, unwrapped};
+use super::incident::{SavedIncident, saved_incidents};
 use super::messages::{Messages, Saved};
 use super::prefix::{NoPrefix, Prefix};
 use super::pretty::PrettyJson;
 use super::record::{Record, Records};
+use super::search::{NEEDLES, NEEDLES_IN_A_TRACE, start_of_a_gpus_message, start_of_any_message};
 use super::stamp::Stamp;
 use super::tally::Tally;
-use crate::checks::xid::parse_message;
+use crate::checks::xid::LineReader;
 use crate::model::{ClassOverrides, DIGEST_MARKER};
 use crate::reports::fleet::{NodeName, Span};
-
-/// Every line that matters holds one of these. They are plain strings so that the search is vectorised.
-static NEEDLES: LazyLock<Regex> = LazyLock::new(|| {
-    let bytes = r#""MESSAGE":["#;
-    let needles = [
-        "NVRM",
-        "SXid",
-        BOOT_BANNER,
-        DIGEST_MARKER,
-        HISTORY_OPENING,
-        bytes,
-    ];
-    Regex::new(&needles.map(regex::escape).join("|")).expect("plain strings")
-});
-
-/// How the kernel's messages of interest begin.
-static OPENINGS: LazyLock<Regex> = LazyLock::new(|| {
-    let openings = format!(r"NVRM: |NVRM \w+: |nvidia-nvswitch|SXid \(|{BOOT_BANNER}");
-    Regex::new(&format!("(?-u){openings}")).expect("a valid pattern")
-});
 
 /// The ways in which dmesg, /dev/kmsg and the journal mark a line as the kernel's.
 static KERNEL_LINE: LazyLock<Regex> = LazyLock::new(|| {
@@ -84,10 +66,12 @@ pub struct LogReader<'a> {
     pretty: Option<PrettyJson>,
     records: Records,
     headings: Option<Headings>,
-    /// That of the line before, if it was the driver's too.
+    /// That of the line before, if it mattered too.
     previous: Option<Prefix>,
     /// `dmesg -H` dates only the first line of each minute. `None` in any other kind of file.
     minute: Option<Stamp>,
+    /// For how many more blocks a call trace may go on. Older kernels do not mark its end.
+    blocks_in_a_trace: u8,
     messages: Messages<'a>,
 }
 
@@ -101,6 +85,7 @@ impl<'a> LogReader<'a> {
             headings: None,
             previous: None,
             minute: None,
+            blocks_in_a_trace: 0,
             messages: Messages::new(name, horizon, settings),
         }
     }
@@ -147,7 +132,7 @@ impl<'a> LogReader<'a> {
             self.has_kernel_lines() || memmem::find(block, b"kernel:").is_some();
 
         let mut rest = block;
-        while let Some(needle) = NEEDLES.find(rest) {
+        while let Some(needle) = self.needles().find(rest) {
             let (before, after) = rest.split_at(needle.start());
             let start = memrchr2(b'\n', b'\r', before).map_or(0, |at| at + 1);
             let end = before.len() + memchr2(b'\n', b'\r', after).unwrap_or(after.len());
@@ -156,10 +141,18 @@ impl<'a> LogReader<'a> {
             rest = &rest[end..];
         }
         self.pass_over(rest);
+        self.blocks_in_a_trace = self.blocks_in_a_trace.saturating_sub(1);
         // Last, since the block's errors may have shown which year it is.
         let lines = block.trim_ascii().split(|byte| *byte == b'\n');
         self.cover(lines.clone());
         self.cover(lines.rev());
+    }
+
+    fn needles(&self) -> &'static Regex {
+        match self.blocks_in_a_trace {
+            0 => &NEEDLES,
+            _ => &NEEDLES_IN_A_TRACE,
+        }
     }
 
     fn pass_over(&mut self, lines: &[u8]) {
@@ -199,7 +192,7 @@ impl<'a> LogReader<'a> {
         }
         let records = self.records.parse(line);
         // If no message has the needle, it is in a field whose name is not known.
-        let has_the_needle = |record: &Record| NEEDLES.is_match(record.message().as_bytes());
+        let has_the_needle = |record: &Record| self.needles().is_match(record.message().as_bytes());
         if records.iter().any(has_the_needle) {
             return records.iter().for_each(|record| self.read_record(record));
         }
@@ -227,10 +220,8 @@ impl<'a> LogReader<'a> {
         if Entry::is_in_syslog_line(line) {
             return self.keep(Entry::from_syslog(line));
         }
-        let Some(opening) = OPENINGS.find(line.as_bytes()) else {
-            return;
-        };
-        let (prefix, message) = line.split_at(opening.start());
+        let start = start_of_a_gpus_message(line);
+        let (prefix, message) = line.split_at(start.unwrap_or_else(|| start_of_any_message(line)));
         let (prefix, repeats) = without_repeat_count(prefix);
         let text = repeats.and(message.strip_suffix(']')).unwrap_or(message);
         let prefix = Prefix::parse(prefix).and_then(|own| match record {
@@ -240,7 +231,7 @@ impl<'a> LogReader<'a> {
         });
 
         let tally = &mut self.messages.found.tally;
-        let errors = || u64::from(parse_message(text).is_some());
+        let errors = || u64::from(LineReader::default().read(text).is_some());
         match prefix {
             Err(NoPrefix::Quote) => tally.quoted += errors(),
             Err(NoPrefix::Fields) => tally.in_unknown_records += errors(),
@@ -248,6 +239,7 @@ impl<'a> LogReader<'a> {
                 if record.is_some() && prefix.host.is_none() && self.headings.is_none() {
                     tally.in_hostless_records += errors();
                 }
+                self.messages.found.has_kernel_lines |= start.is_some();
                 self.read_message(prefix, text, repeats.unwrap_or(1));
             }
         }
@@ -276,14 +268,34 @@ impl<'a> LogReader<'a> {
             prefix.stamp = prefix.stamp.or(self.minute.filter(|_| prefix.follows_on));
             self.minute = prefix.stamp.or(self.minute);
         }
-        self.messages.read(&Saved {
+        let is_in_a_trace = self.messages.read(&Saved {
             prefix: &prefix,
             text,
             lines,
             place: self.place,
         });
+        if is_in_a_trace {
+            // This one, and the next in case the trace runs over into it.
+            self.blocks_in_a_trace = 2;
+        }
         self.previous = Some(prefix);
     }
+}
+
+/// For a log that is in memory, and has no others beside it.
+pub fn read_alone(
+    log: &[u8],
+    horizon: Timestamp,
+    settings: &Settings,
+) -> (Vec<SavedIncident>, Vec<Entry>, Span) {
+    let mut reader = LogReader::new("log", 0, horizon, settings);
+    reader.feed(log);
+    let mut file = reader.finish();
+    let (entries, span) = (std::mem::take(&mut file.entries), file.span);
+    let (mut machine, mut bursts) = (Machine::default(), Vec::new());
+    machine.add(file);
+    machine.finish("log", &mut bursts);
+    (saved_incidents(bursts, &settings.overrides), entries, span)
 }
 
 /// The date of a line that opens as `[Mar14 10:20]`, perhaps in colour.

@@ -1,5 +1,6 @@
 //! Explains errors, from their numbers or from pasted text.
 
+mod context;
 mod recognise;
 mod topic;
 
@@ -11,9 +12,10 @@ use serde::Serialize;
 
 use crate::checks::xid::{GpuTraits, assess, catalog};
 use crate::model::{Class, ClassOverrides, EventKind, EventName, Message, Rank};
+use context::Context;
 use recognise::Mention;
 pub use topic::Fault;
-use topic::Topic;
+use topic::{Role, TOPICS, Topic};
 
 #[derive(Debug, Serialize)]
 pub struct Explanation {
@@ -26,13 +28,21 @@ pub struct Explanation {
     pub fault: Fault,
     pub whose: String,
     pub gpuvet: String,
+    /// All of the advice: first what anybody can do, and then `for_administrator`.
     #[serde(rename = "try")]
-    pub remedies: &'static [String],
+    remedies: Vec<&'static str>,
+    #[serde(skip)]
+    pub for_anybody: &'static [String],
+    pub for_administrator: &'static [String],
     pub does_not_help: &'static [String],
     /// For an error that a program prints: what the kernel log shows with it.
     pub look_for: Vec<RelatedXid>,
     #[serde(skip)]
     rank: Rank,
+    #[serde(skip)]
+    role: Role,
+    #[serde(skip)]
+    can_be_excused: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -43,9 +53,10 @@ pub struct RelatedXid {
 
 /// Each error in the text once, with the likeliest cause of the others first.
 pub fn explain(text: &str, overrides: &ClassOverrides) -> Vec<Explanation> {
+    let context = Context::of(text);
     let mut mentions = recognise::mentions(text);
-    let is_a_wrapper =
-        |mention: &Mention| matches!(mention, Mention::Printed(topic) if topic.wraps_another);
+    mentions.extend(context.faults_with_no_number().map(Mention::Logged));
+    let is_a_wrapper = |mention: &Mention| matches!(mention, Mention::Printed(topic) if topic.role == Role::Wrapper);
     if !mentions.iter().all(is_a_wrapper) {
         mentions.retain(|mention| !is_a_wrapper(mention));
     }
@@ -55,20 +66,58 @@ pub fn explain(text: &str, overrides: &ClassOverrides) -> Vec<Explanation> {
     });
     let mut explained = HashSet::new();
     explanations
-        .unique_by(|each| (each.kind, each.code, each.gpuvet.clone()))
-        .sorted_by_key(|each| Reverse((each.fault, each.rank, each.class)))
+        .unique_by(|each| {
+            (
+                each.kind,
+                each.code,
+                each.meaning.clone(),
+                each.gpuvet.clone(),
+            )
+        })
+        .map(|each| each.in_context(&context))
+        .sorted_by_key(|each| Reverse(each.precedence()))
         // Words without a number add nothing to the Xid that they go with.
         .filter(|each| explained.insert(each.meaning.clone()) || each.code.is_some())
         .collect()
 }
 
 impl Explanation {
+    fn precedence(&self) -> impl Ord + use<> {
+        let is_a_fault = self.fault != Fault::Nobody;
+        (is_a_fault, self.role, self.fault, self.rank, self.class)
+    }
+
+    fn in_context(self, context: &Context) -> Self {
+        let Some(name) = self.kind.map(|kind| EventName {
+            kind,
+            code: self.code,
+        }) else {
+            return self;
+        };
+        if self.can_be_excused && context.excuses(name) {
+            return Self {
+                kind: self.kind,
+                code: self.code,
+                class: self.class,
+                rank: self.rank,
+                ..Self::of_printed(&TOPICS["contained-peer-access"])
+            };
+        }
+        let role = if context.shows_an_echo(name) {
+            Role::Echo
+        } else {
+            self.role
+        };
+        Self { role, ..self }
+    }
+
     fn of_printed(topic: &'static Topic) -> Self {
         let one_line = |text: &str| text.replace('\n', " ");
         let related = |&code: &u32| RelatedXid {
             code,
             summary: catalog::XIDS[&code].summary,
         };
+        let remedies = topic.remedies.iter().chain(&topic.administrator);
         Self {
             title: topic.title.clone(),
             kind: None,
@@ -78,10 +127,14 @@ impl Explanation {
             fault: topic.fault,
             whose: one_line(&topic.whose),
             gpuvet: one_line(&topic.gpuvet),
-            remedies: &topic.remedies,
+            remedies: remedies.map(String::as_str).collect(),
+            for_anybody: &topic.remedies,
+            for_administrator: &topic.administrator,
             does_not_help: &topic.futile,
             look_for: topic.look_for.iter().map(related).collect(),
             rank: Rank::Reading,
+            role: topic.role,
+            can_be_excused: false,
         }
     }
 
@@ -109,6 +162,7 @@ impl Explanation {
             gpuvet,
             look_for: Vec::new(),
             rank: usual.rank,
+            can_be_excused: usual.excused_by.is_some(),
             ..topic
         }
     }
@@ -153,7 +207,8 @@ fn exception(name: EventName, class: Class) -> Option<&'static str> {
         }
         Some(74) => "On Hopper the line's status bits decide, and some are harmless.",
         Some(94) => {
-            "The job is told that hardware killed it. A line with \"RST: Yes\" needs a reset."
+            "The job is told that hardware killed it, unless an Xid 137 came first. \
+             A line with \"RST: Yes\" needs a reset."
         }
         Some(95) => "The job is told that its results are suspect.",
         Some(109) => "If the driver then asks for a reset, it drains.",

@@ -2,10 +2,11 @@
 //!
 //! Unlike the gate, this searches anywhere in a line: nothing is drained on what it finds.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
 
 use itertools::Itertools;
+use memchr::memmem;
 use regex::Regex;
 
 use super::topic::{TOPICS, Topic, is_in_catalog};
@@ -22,6 +23,10 @@ pub enum Mention {
 
 /// More words than this are no longer a list of numbers that somebody typed.
 const LONGEST_QUESTION: usize = 32;
+
+/// In letters and digits: what a phrase's `...` can stand for, and how far apart one error's phrases lie.
+const LONGEST_GAP: usize = 50;
+const ONE_MESSAGE: usize = 80;
 
 pub fn mentions(text: &str) -> Vec<Mention> {
     if let Some(asked) = asked_by_number(text) {
@@ -154,17 +159,42 @@ fn numbers(pattern: &Regex, prose: &str) -> impl Iterator<Item = u32> {
 /// Compares letters and digits only. That undoes wrapped lines, and makes the runtime's
 /// `cudaErrorNoDevice` equal to the driver's `CUDA_ERROR_NO_DEVICE`.
 fn phrases_in_prose(prose: &str) -> impl Iterator<Item = &'static Topic> {
-    let squeeze = |text: &str| {
-        let kept = text.chars().filter(char::is_ascii_alphanumeric);
-        kept.collect::<String>().to_ascii_lowercase()
-    };
-    let prose = squeeze(prose);
-    let first_seen = |topic: &'static Topic| {
+    let prose = squeezed(prose);
+    let places_of = |topic: &Topic| {
         let phrases = topic.phrases.iter().chain(topic.cuda.keys());
-        let places = phrases.filter_map(|phrase| prose.find(&squeeze(phrase)));
-        Some((places.min()?, topic))
+        let places = phrases.flat_map(|phrase| places(&prose, phrase));
+        places.collect::<BTreeSet<usize>>()
     };
-    let seen = TOPICS.values().filter_map(first_seen);
-    let in_order = seen.sorted_by_key(|(place, _)| *place);
+    let seen = TOPICS.iter().map(|(key, it)| (key, it, places_of(it)));
+    let seen = seen.collect_vec();
+
+    let first_seen = seen.iter().filter_map(|(key, topic, own)| {
+        let narrower = seen.iter().filter(|(_, it, _)| it.narrows.contains(key));
+        let stands_alone = |place: &&usize| {
+            let nearby = place.saturating_sub(ONE_MESSAGE)..*place + ONE_MESSAGE;
+            narrower
+                .clone()
+                .all(|(.., theirs)| theirs.range(nearby.clone()).next().is_none())
+        };
+        Some((*own.iter().find(stands_alone)?, *topic))
+    });
+    let in_order = first_seen.sorted_by_key(|(place, _)| *place);
     in_order.map(|(_, topic)| topic)
+}
+
+fn squeezed(text: &str) -> String {
+    let kept = text.chars().filter(char::is_ascii_alphanumeric);
+    kept.collect::<String>().to_ascii_lowercase()
+}
+
+/// Where `phrase` starts in squeezed prose.
+fn places(prose: &str, phrase: &str) -> Vec<usize> {
+    let (start, end) = phrase.split_once("...").unwrap_or((phrase, ""));
+    let (start, end) = (squeezed(start), squeezed(end));
+    let is_completed = |place: &usize| {
+        let rest = &prose[place + start.len()..];
+        rest[..rest.len().min(LONGEST_GAP + end.len())].contains(&end)
+    };
+    let starts = memmem::find_iter(prose.as_bytes(), &start);
+    starts.filter(is_completed).collect()
 }

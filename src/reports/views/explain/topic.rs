@@ -18,12 +18,14 @@ pub struct Topic {
     /// The CUDA errors that it explains, by name and number.
     #[serde(default)]
     pub cuda: BTreeMap<String, u32>,
-    /// What programs print for it.
+    /// What programs print for it. `...` stands for a few words of any kind.
     #[serde(default)]
     pub phrases: Vec<String>,
-    /// It only passes on another error, so it is not worth explaining beside that one.
+    /// The keys of vaguer topics, whose phrases do not count where they stand beside this one's.
     #[serde(default)]
-    pub wraps_another: bool,
+    pub narrows: Vec<String>,
+    #[serde(default)]
+    pub role: Role,
     /// The Xids that the kernel log shows when a program prints this.
     #[serde(default)]
     pub look_for: Vec<u32>,
@@ -33,10 +35,25 @@ pub struct Topic {
     /// What gpuvet does when a program prints this. For an Xid, its class says.
     #[serde(default)]
     pub gpuvet: String,
+    /// What a user can do without root.
     #[serde(default, rename = "try")]
     pub remedies: Vec<String>,
     #[serde(default)]
+    pub administrator: Vec<String>,
+    #[serde(default)]
     pub futile: Vec<String>,
+}
+
+/// How an error usually stands to the others of a job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// It only passes on another error, so it is not worth explaining beside that one.
+    Wrapper,
+    /// It comes of an error elsewhere.
+    Echo,
+    #[default]
+    Cause,
 }
 
 /// Whose fault an error usually is, from least to most likely to explain the errors around it.
@@ -78,6 +95,14 @@ impl Topic {
             (_, _, EventKind::GspUnresponsive) => "firmware",
             (_, _, EventKind::UvmFatal | EventKind::ResetRequired) => "recovery",
             (_, _, EventKind::ApiMismatch) => "driver-mismatch",
+            (_, _, EventKind::PcieError) => "pcie",
+            (_, _, EventKind::IommuFault) => "iommu",
+            (_, _, EventKind::GpuRefused) => "refused",
+            (_, _, EventKind::LinkMask) => "link-mask",
+            (_, _, EventKind::FabricManagerAbort) => "fabric-abort",
+            (_, _, EventKind::ImexAbort | EventKind::ImexPeerLost) => "imex-abort",
+            (_, _, EventKind::DriverOops) => "oops",
+            (_, _, EventKind::HungTask | EventKind::SoftLockup) => "stuck-in-driver",
             (_, Class::App, _) => "program",
             (_, Class::Watch, _) => "ambiguous",
             (_, Class::Reset | Class::Reboot | Class::Service, _) => "internal",
@@ -121,7 +146,28 @@ mod tests {
     fn whatever_a_program_can_print_says_what_gpuvet_does() {
         for (key, topic) in TOPICS.iter() {
             let is_printed = !topic.phrases.is_empty() || !topic.cuda.is_empty();
-            assert_eq!(is_printed, !topic.gpuvet.is_empty(), "{key}");
+            assert!(!is_printed || !topic.gpuvet.is_empty(), "{key}");
+            assert!(
+                topic.narrows.iter().all(|it| TOPICS.contains_key(it)),
+                "{key}"
+            );
+        }
+    }
+
+    #[test]
+    fn every_fault_has_advice_that_needs_no_root() {
+        let needs_root = [
+            "gpuvet repair",
+            "gpuvet bundle",
+            "gpuvet check",
+            "systemctl",
+            "eboot",
+            "BMC",
+        ];
+        for (key, topic) in TOPICS.iter().filter(|(_, it)| it.fault != Fault::Nobody) {
+            let advice = topic.remedies.concat();
+            assert!(!advice.is_empty(), "{key}");
+            assert!(!needs_root.iter().any(|it| advice.contains(it)), "{key}");
         }
     }
 }
