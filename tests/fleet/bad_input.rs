@@ -63,6 +63,7 @@ fn errors_in_records_of_an_unknown_kind_are_not_counted_in_silence() {
         format!(r#"{{"stream":{{"host":"n1"}},"values":[["1741947630","{error}"]]}}"#),
         format!(r#"{{"host":"n1","msg":"shipped","payload":"{error}"}}"#),
         format!(r#""n1","2025-03-14T10:20:30Z","[  812.500000] {error}""#),
+        format!("time, host, message\n2025-03-14T10:20:30Z, n1, kern, warn, \"{error}\""),
         format!("2025-03-14T10:20:30Z;n1;kernel;{error}"),
     ] {
         desk.write("log/export", &records);

@@ -32,6 +32,7 @@ fn packing_and_line_ends_make_no_difference() {
     let compressed = COMPRESSIONS.map(|format| ("two-files-joined", joined(format)));
     for (name, contents) in compressed.into_iter().chain([
         ("crlf", plain.replace('\n', "\r\n").into_bytes()),
+        ("cr", plain.replace('\n', "\r").into_bytes()),
         ("bom", format!("\u{feff}{plain}").into_bytes()),
         ("pasted", plain.replace(' ', "\u{a0}").into_bytes()),
         ("utf-16", wide),

@@ -2,10 +2,16 @@
 
 use serde_json::json;
 
-use crate::desk::{Desk, assert_mentions, fields, roots, scan, text, xid};
+use crate::desk::{Desk, assert_mentions, fields, roots, text, xid};
 
 const TIME: &str = "2025-03-14T10:20:30Z";
 const RULE: &str = "---------------";
+
+fn scan_text(text: &str) -> rig::Answer {
+    let desk = Desk::new();
+    desk.write("saved", text);
+    desk.ask("scan saved")
+}
 
 fn dmesg(code: u32) -> String {
     format!("[Fri Mar 14 10:20:30 2025] {}", xid(1, code))
@@ -21,7 +27,7 @@ fn assert_kept_apart(header: &str, form: impl Fn(&str, u32) -> String) {
         form("n3", 79),
     ]
     .join("\n");
-    let answer = scan(&[saved.trim_start()]);
+    let answer = scan_text(saved.trim_start());
     let events = fields(answer.list("/events"), &["host", "code", "time", "count"]);
     let expected = json!([
         ["n1", 48, TIME, 1],
@@ -76,8 +82,8 @@ fn ansible_may_quote_the_lines_or_put_them_on_one() {
 fn hosts_that_clush_found_alike_each_have_the_incident() {
     let above = format!("{RULE}\nn[1-2],login (3)\n{RULE}\n{}", dmesg(48));
     let before = format!("n[1-2],login: {}", dmesg(48));
-    for saved in [above, before] {
-        assert_eq!(roots(&scan(&[saved])), ["login 48", "n1 48", "n2 48"]);
+    for saved in [above.replace('\n', "\r"), above, before] {
+        assert_eq!(roots(&scan_text(&saved)), ["login 48", "n1 48", "n2 48"]);
     }
 }
 
@@ -139,6 +145,6 @@ fn hosts_that_cannot_be_told_apart_get_a_note() {
         (hostless, "no field named `host`"),
         (joined, "several hosts"),
     ] {
-        assert_mentions(scan(&[saved]).text("/notes/0"), &[note]);
+        assert_mentions(scan_text(&saved).text("/notes/0"), &[note]);
     }
 }

@@ -257,6 +257,10 @@ fn a_hang_is_one_incident_for_as_long_as_it_repeats() {
         ),
         (vec![at(91, &xid(2, 119)), at(92, &xid(1, 119))], "n1 119"),
         (vec![at(91, &xid(2, 48)), at(92, &xid(1, 119))], "n1 48"),
+        (
+            vec![at(95, "NVRM: loading NVIDIA UNIX"), at(99, &xid(1, 119))],
+            "n1 119",
+        ),
         (vec![at(91, &xid(1, 79))], "n1 79"),
     ] {
         assert_eq!(

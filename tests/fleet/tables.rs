@@ -49,6 +49,7 @@ fn every_form_of_a_table_gives_the_same_report() {
         each_row(|cells| format!("\"{}\"", cells.join("\",\""))),
         format!("\u{feff}{}", TABLE.replace('\n', "\r\n")),
         format!("Jobs in March\n\n{}", TABLE.replace('\n', "\n\n")),
+        format!("```\n{TABLE}```\n"),
         TABLE.to_lowercase(),
         TABLE.repeat(2),
         format!("\u{feff}{TABLE}").repeat(2),

@@ -311,7 +311,7 @@ impl<const N: usize> Layout<N> {
     fn is_no_row(&self, record: &ByteRecord) -> bool {
         let text = record.as_slice();
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        text == self.header.as_slice() || text.iter().all(|byte| b" \t-:=".contains(byte))
+        text == self.header.as_slice() || text.iter().all(|byte| b" \t-:=`".contains(byte))
     }
 
     /// Any fields beyond the header's width are taken to be part of the column at `wide`.

@@ -139,7 +139,7 @@ pub struct Burst {
     pub place: Place,
     pub uptime: Option<Micros>,
     pub uuid: Option<Rc<GpuUuid>>,
-    /// The host was restarted after its last error.
+    /// The host or its driver was restarted after its last error.
     pub follows_a_reboot: bool,
 }
 

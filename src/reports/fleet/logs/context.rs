@@ -19,7 +19,8 @@ const LONGEST_SENTENCE: usize = 200;
 #[derive(Debug, Default)]
 pub struct Context {
     boot: usize,
-    boot_of_last_error: usize,
+    /// The host or its driver has started afresh since the last error.
+    is_fresh: bool,
     uptime: Micros,
     wall: Micros,
     /// How often time went back with no boot's first line to explain it.
@@ -46,7 +47,7 @@ impl Context {
 
     /// To be asked once for each error.
     pub fn has_rebooted(&mut self) -> bool {
-        std::mem::replace(&mut self.boot_of_last_error, self.boot) != self.boot
+        std::mem::take(&mut self.is_fresh)
     }
 
     pub fn advance(&mut self, text: &str, uptime: Option<Micros>, wall: Option<Micros>) {
@@ -60,6 +61,7 @@ impl Context {
             self.boot += 1;
             self.lines = LineReader::default();
         }
+        self.is_fresh |= has_restarted || is_a_banner || text.starts_with("NVRM: loading NVIDIA");
         self.steps_back += u64::from(is_earlier && !is_a_banner);
     }
 

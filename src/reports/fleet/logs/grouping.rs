@@ -54,21 +54,22 @@ fn close_together(bursts: &[Burst]) -> usize {
 /// The group of an earlier hang, if these bursts only say that it goes on.
 fn continued(bursts: &[Burst], hangs: &HashMap<Option<PciAddress>, Hang>) -> Option<usize> {
     let hang_behind = |burst: &Burst| match burst.kind.pci {
-        _ if !tells_of_a_hang(burst) => None,
         Some(gpu) => hangs.get(&Some(gpu)),
         None => hangs.values().max_by_key(|hang| (hang.last, hang.group)),
     };
-    let is_aftermath = |burst: &&Burst| matches!(burst.kind.name.xid(), Some(45 | 154));
-    let news = bursts.iter().filter(|burst| !is_aftermath(burst));
-    let behind: Vec<&Hang> = news.map(hang_behind).collect::<Option<_>>()?;
-    behind.iter().map(|hang| hang.group).max()
+    let is_no_news = |burst: &Burst| {
+        let is_aftermath = matches!(burst.kind.name.xid(), Some(45 | 154));
+        is_aftermath || (tells_of_a_hang(burst) && hang_behind(burst).is_some())
+    };
+    let groups = bursts.iter().filter_map(hang_behind).map(|hang| hang.group);
+    groups.max().filter(|_| bursts.iter().all(is_no_news))
 }
 
 /// These are printed again by every call that finds the GPU still stuck.
 fn tells_of_a_hang(burst: &Burst) -> bool {
     use EventKind::*;
     let name = burst.kind.name;
-    matches!(name.xid(), Some(8 | 109 | 119 | 120 | 175))
+    matches!(name.xid(), Some(8 | 109 | 119 | 120 | 143 | 175))
         || matches!(name.kind, GspUnresponsive | InitFailed | ResetRequired)
         || matches!(name.kind, LinkMask | HungTask | SoftLockup)
 }

@@ -11,17 +11,18 @@ use crate::model::{
     Uptime,
 };
 
+/// Its lists are boxed, which leaves them no room to spare, as a year's logs hold very many.
 #[derive(Clone, Debug)]
 pub struct SavedIncident {
     pub host: Host,
     pub clock: Clock,
     pub began: Micros,
     /// In order of first appearance, and never empty.
-    pub lines: Vec<Line>,
+    pub lines: Box<[Line]>,
     /// The root's place in `lines`.
     root: usize,
     /// The root's device comes first.
-    pub culprits: Vec<Culprit>,
+    pub culprits: Box<[Culprit]>,
 }
 
 /// One kind of message from one device, however often it was repeated.
@@ -32,10 +33,10 @@ pub struct Line {
     pub gpu: Option<GpuId>,
     pub class: Class,
     pub blame: Option<Blame>,
-    pub summary: String,
+    pub summary: Box<str>,
     pub count: u64,
     /// When this kind of line first and last came, for each unbroken run of it.
-    pub runs: Vec<(Micros, Micros)>,
+    pub runs: Box<[(Micros, Micros)]>,
     pub is_echo: bool,
 }
 
@@ -166,7 +167,7 @@ impl Line {
             }),
             class: judged.assessment.class,
             blame: judged.assessment.blame,
-            summary: judged.assessment.summary.clone(),
+            summary: judged.assessment.summary.as_str().into(),
             count: if is_an_orphan { 1 } else { count_once(repeats) },
             runs: repeats
                 .iter()

@@ -55,12 +55,11 @@ impl<'a> Messages<'a> {
         let wall = saved.prefix.stamp.and_then(|stamp| self.date(stamp));
         let hosts = self.hosts_of(saved.prefix);
         self.found.tally.damaged += u64::from(hosts.is_empty());
-        hosts
-            .iter()
-            .for_each(|host| self.read_for(host, saved, wall));
-        hosts
-            .first()
-            .is_some_and(|host| self.hosts[host].is_in_a_trace())
+        for host in &hosts {
+            self.read_for(host, saved, wall);
+        }
+        let context = hosts.first().map(|host| &self.hosts[host]);
+        context.is_some_and(Context::is_in_a_trace)
     }
 
     pub fn finish(mut self) -> LogFile {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use memchr::{memchr_iter, memchr2, memmem, memrchr2};
+use memchr::{memchr, memchr_iter, memchr2, memmem, memrchr2};
 use regex::bytes::Regex;
 
 use super::burst::{Burst, Place};
@@ -101,6 +101,14 @@ impl<'a> LogReader<'a> {
 
     /// `block` must end where a line does.
     pub fn feed(&mut self, block: &[u8]) {
+        if memchr(b'\n', block).is_none() && block.contains(&b'\r') {
+            // Its lines end in a carriage return alone.
+            return self.feed(
+                String::from_utf8_lossy(block)
+                    .replace('\r', "\n")
+                    .as_bytes(),
+            );
+        }
         if self.place.line == 1 && self.pretty.is_none() {
             self.learn_the_form(block);
         }
@@ -229,6 +237,12 @@ impl<'a> LogReader<'a> {
             Some(_) => Err(NoPrefix::Quote),
             None => Ok(own),
         });
+        let is_a_broken_row = record.is_none() && self.records.is_a_table();
+        let prefix = if is_a_broken_row {
+            Err(NoPrefix::Fields)
+        } else {
+            prefix
+        };
 
         let tally = &mut self.messages.found.tally;
         let errors = || u64::from(LineReader::default().read(text).is_some());

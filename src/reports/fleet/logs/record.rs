@@ -27,8 +27,10 @@ pub struct Record(Vec<(String, String)>);
 
 impl Record {
     fn new(fields: impl IntoIterator<Item = (String, String)>) -> Option<Self> {
-        let filled = fields.into_iter().filter(|(_, value)| !value.is_empty());
-        let named = filled.map(|(name, value)| (name.trim().to_lowercase(), value));
+        let filled = fields
+            .into_iter()
+            .filter(|(_, value)| !value.trim().is_empty());
+        let named = filled.map(|(name, value)| (name.trim().to_lowercase(), value.trim().into()));
         Some(Self(named.collect())).filter(|record| !record.message().is_empty())
     }
 
@@ -88,6 +90,10 @@ impl Records {
         Self {
             header: tries.find_map(as_header),
         }
+    }
+
+    pub fn is_a_table(&self) -> bool {
+        self.header.is_some()
     }
 
     /// Empty for a line of ordinary text.

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use jiff::civil::{Date, Time};
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use regex::{Captures, Regex};
@@ -135,10 +136,27 @@ fn unix(parts: &Captures) -> Option<Stamp> {
 impl Stamp {
     /// The date in `text`, and where it stands.
     pub fn find(text: &str) -> Option<(Self, Range<usize>)> {
-        STYLES.iter().find_map(|(style, read)| {
-            let parts = style.captures(text)?;
-            Some((read(&parts).unwrap_or(Self::Unclear), parts.get(0)?.range()))
-        })
+        let in_any_style = || {
+            STYLES.iter().find_map(|(style, read)| {
+                let parts = style.captures(text)?;
+                Some((read(&parts).unwrap_or(Self::Unclear), parts.get(0)?.range()))
+            })
+        };
+        Self::opening_rfc_3339(text).or_else(in_any_style)
+    }
+
+    /// The commonest style, which is read much faster with no pattern.
+    fn opening_rfc_3339(text: &str) -> Option<(Self, Range<usize>)> {
+        let (word, _) = text.split_once(' ').filter(|_| text.starts_with('2'))?;
+        let pieces = Pieces::parse(word).ok()?;
+        let stamp = Self::Written {
+            year: Some(pieces.date().year()),
+            month: pieces.date().month(),
+            day: pieces.date().day(),
+            time: pieces.time()?,
+            offset: Some(pieces.to_numeric_offset()?),
+        };
+        Some((stamp, 0..word.len()))
     }
 
     /// A record's time: a date, or a count since 1970 of seconds or of any part of one.
