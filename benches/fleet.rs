@@ -27,14 +27,20 @@ const LOGS: [(u64, u64, u64); 4] = [
 
 fn main() {
     let dir = TempDir::new().expect("a temporary directory");
+    if !std::env::args().any(|argument| argument == "memory") {
+        speed(dir.path());
+    }
+    // Last, since a child's peak memory starts from its parent's, which reads all that was printed.
+    many_incidents(dir.path());
+}
+
+fn speed(dir: &Path) {
     for (megabytes, lines_per_error, repeats) in LOGS {
-        scan(megabytes, lines_per_error, repeats, dir.path());
+        scan(megabytes, lines_per_error, repeats, dir);
     }
 
-    many_incidents(dir.path());
-
-    let small = report(1_000_000, dir.path());
-    let large = report(10_000_000, dir.path());
+    let small = report(1_000_000, dir);
+    let large = report(10_000_000, dir);
     println!(
         "report, ten times the input: {:.1} times as long (target: about 10)",
         large / small
@@ -81,7 +87,6 @@ fn scan(megabytes: u64, lines_per_error: u64, repeats: u64, dir: &Path) {
     );
 }
 
-/// Memory follows the number of incidents, and of the kinds of line in each.
 fn many_incidents(dir: &Path) {
     const INCIDENTS: u64 = 200_000;
     let log = dir.join("kern.log");

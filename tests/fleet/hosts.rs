@@ -88,6 +88,13 @@ fn hosts_that_clush_found_alike_each_have_the_incident() {
 }
 
 #[test]
+fn other_output_under_a_heading_names_no_host() {
+    assert_kept_apart("", |host, code| {
+        format!("{host} | CHANGED | rc=0 >>\nGPU0\n{RULE}\n{}", dmesg(code))
+    });
+}
+
+#[test]
 fn a_heading_holds_through_a_long_dmesg() {
     let routine = "[Fri Mar 14 10:20:29 2025] eth0: link up\n".repeat(4000);
     assert_kept_apart("", |host, code| {

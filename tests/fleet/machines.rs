@@ -80,7 +80,8 @@ fn foreign_files_stop_nothing_and_share_one_note() {
     assert_eq!(roots(&answer), ["n1 48", "n1 31", "n1 79"]);
     let notes = [
         "saved/boot/initrd.gz: not read: the compressed data is cut off",
-        "22 files hold no kernel messages",
+        "saved/sos_logs/sos.log: not read: a line is longer than 1 MB",
+        "21 files hold no kernel messages",
     ];
     assert_eq!(answer["notes"], json!(notes));
 }

@@ -82,18 +82,18 @@ impl Logs {
         self.span.join(file.span);
     }
 
-    /// Fails unless the file merely lay in a directory, and shows no sign of being a log.
+    /// Fails unless the file merely lay in a directory, and has another name or content than a log's.
     fn skip(&mut self, input: &Input, reader: &LogReader, cause: &Unreadable) -> Result<()> {
         let name = &input.name;
-        let is_foreign = matches!(cause, Unreadable::Binary | Unreadable::LongLine);
-        let is_a_log =
-            is_a_logs_name(&input.file_name()) && (!is_foreign || reader.has_kernel_lines());
+        let has_a_logs_name = is_a_logs_name(&input.file_name());
+        let is_foreign = matches!(cause, Unreadable::Binary | Unreadable::LongLine)
+            && !reader.has_kernel_lines();
         match reader.line_number() {
-            _ if input.is_incidental && !is_a_log => {}
+            _ if input.is_incidental && (is_foreign || !has_a_logs_name) => {}
             1 => bail!("{name}: {cause}"),
             line => bail!("{name}: from line {line}: {cause}"),
         }
-        if is_foreign && !reader.has_kernel_lines() {
+        if is_foreign && !has_a_logs_name {
             self.foreign.push(format!("{name}: skipped, as {cause}"));
         } else {
             self.notes.push(format!("{name}: not read: {cause}"));

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::Regex;
 
 use super::prefix::Prefix;
@@ -27,35 +28,59 @@ static OF_A_LOOP: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"^[-=#*>\[ ]*{label}({name})[-=#*<\]: ]*$"))
 });
 
-#[derive(Default)]
 pub struct Headings {
+    style: Style,
     /// Whose lines these are.
     latest: Option<String>,
-    is_between_rules: bool,
+}
+
+enum Style {
+    Ruled { is_between_rules: bool },
+    Matching(&'static Regex),
 }
 
 impl Headings {
     /// Other files are not read line by line, which would slow their search.
     pub fn if_it_has_any(first_block: &str) -> Option<Self> {
         const ROOM_FOR_A_PROMPT: usize = 3;
-        let is_a_heading = |(place, line): (usize, &str)| {
-            RULE.is_match(line)
-                || OF_A_TOOL.is_match(line)
-                || (place < ROOM_FOR_A_PROMPT && OF_A_LOOP.is_match(line))
+        let lines = || first_block.lines().map(str::trim_end);
+        let is_ruled = |(above, _, below)| RULE.is_match(above) && RULE.is_match(below);
+        let style = if lines().tuple_windows().any(is_ruled) {
+            Style::Ruled {
+                is_between_rules: false,
+            }
+        } else if lines().any(|line| OF_A_TOOL.is_match(line)) {
+            Style::Matching(&OF_A_TOOL)
+        } else if lines()
+            .take(ROOM_FOR_A_PROMPT)
+            .any(|line| OF_A_LOOP.is_match(line))
+        {
+            Style::Matching(&OF_A_LOOP)
+        } else {
+            return None;
         };
-        let mut lines = first_block.lines().map(str::trim_end).enumerate();
-        lines.any(is_a_heading).then(Self::default)
+        Some(Self {
+            style,
+            latest: None,
+        })
     }
 
     pub fn read(&mut self, line: &str) {
         let line = line.trim_end();
-        if RULE.is_match(line) {
-            self.is_between_rules = !self.is_between_rules;
-        } else if self.is_between_rules && !line.is_empty() {
+        let name = match &mut self.style {
+            Style::Ruled { is_between_rules } if RULE.is_match(line) => {
+                *is_between_rules = !*is_between_rules;
+                None
+            }
             // clush adds their number, as in `gpu[017-018] (2)`.
-            self.latest = line.split(' ').next().map(str::to_owned);
-        } else if let Some(heading) = OF_A_TOOL.captures(line).or(OF_A_LOOP.captures(line)) {
-            let (_, [name]) = heading.extract();
+            Style::Ruled { is_between_rules } => {
+                line.split_whitespace().next().filter(|_| *is_between_rules)
+            }
+            Style::Matching(heading) => heading
+                .captures(line)
+                .map(|found| found.extract::<1>().1[0]),
+        };
+        if let Some(name) = name {
             self.latest = Some(name.to_owned());
         }
     }
