@@ -5,6 +5,7 @@
 mod boards;
 mod ecc;
 mod fabric;
+pub mod fabric_manager;
 mod gpus;
 mod identify;
 mod kernel_log;
@@ -14,6 +15,7 @@ mod pcie;
 mod recovery;
 mod remap;
 mod results;
+mod settings;
 mod thermal;
 mod wiring;
 pub mod xid;
@@ -23,7 +25,7 @@ use crate::model::{
     Drain, Gpu, GpuId, Hardware, KnownGpu, Moment, PciAddress, Policy, Remedy, Signal, State,
 };
 
-pub use fabric::{Health, depends_on_fabric_manager, health_complaints};
+pub use fabric::{Health, has_joined, health_complaints};
 pub use gpus::expected_gpus;
 pub use identify::identify;
 pub use kernel_log::{LogCoverage, incidents, logged_symptom};
@@ -32,7 +34,7 @@ use results::{Outcome, Problem, RuleResult};
 
 type Rule = (Signal, fn(&Gpu, &Node) -> RuleResult);
 
-const RULES: [&[Rule]; 9] = [
+const RULES: [&[Rule]; 10] = [
     gpus::RULES,
     nvlink::RULES,
     nvlink_errors::RULES,
@@ -42,6 +44,7 @@ const RULES: [&[Rule]; 9] = [
     recovery::RULES,
     thermal::RULES,
     pcie::RULES,
+    settings::RULES,
 ];
 
 /// Everything that is known about the node, now and from before.
@@ -80,7 +83,7 @@ pub fn judge(facts: NodeFacts, log: &LogCoverage, incidents: &[Incident]) -> Che
             state,
         };
         gpus::judge_node(&node, &mut results);
-        fabric::judge_node(&node, &mut results);
+        fabric_manager::judge_node(&node, &mut results);
         for (signal, rule) in RULES.into_iter().flatten() {
             for gpu in node.gpus() {
                 results.add(*signal, Some(&gpu.id), rule(gpu, &node));
@@ -151,6 +154,14 @@ impl Node<'_> {
         } else {
             remedy
         })
+    }
+
+    /// The same, for a fault that no job on the GPU survives.
+    fn fatal_fault(&self, remedy: Remedy) -> Drain {
+        Drain {
+            kills_jobs: !self.just_booted(),
+            ..self.live_fault(remedy)
+        }
     }
 }
 

@@ -4,6 +4,8 @@
 
 mod config_file;
 mod deadline;
+mod fabric_manager;
+pub mod hardware;
 mod journal;
 mod kmsg;
 mod lock;

@@ -89,7 +89,22 @@ pub enum GresLayout {
     Listed(Vec<u32>),
     /// These device minors, in PCI order.
     Detected(Vec<u32>),
+    /// AutoDetect finds the GPUs, and keeps as many as slurm.conf declares.
+    Unlisted {
+        count: Option<usize>,
+        order: DetectionOrder,
+    },
+    /// The order cannot be known, for this reason.
+    InDoubt(&'static str),
     NoGpuGres,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DetectionOrder {
+    Pci,
+    Minor,
+    /// It depends on how Slurm was built.
+    Either,
 }
 
 /// Whose fault one error is, from least to most decisive.
@@ -122,6 +137,9 @@ pub struct JobError {
     /// Whether bad data may have reached the job's results.
     pub uncontained: bool,
     pub told: bool,
+    /// We concluded it, and the driver did not report it. Such an error is never blamed on hardware.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inferred: bool,
 }
 
 impl JobError {

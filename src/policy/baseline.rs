@@ -1,6 +1,6 @@
 //! Keeps what each GPU shows while it answers, to name it and compare with later.
 
-use crate::checks::CheckResults;
+use crate::checks::{self, CheckResults, fabric_manager};
 use crate::model::{FarEnd, Gpu, Hardware, KnownGpu, Moment, Response, Signal, State};
 
 pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, now: &Moment) {
@@ -11,6 +11,8 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
         state.last_probe = probe.began;
     }
 
+    state.fabric_manager = fabric_manager::updated(hardware, state, now);
+
     // With GPUs missing or hidden, NVML renumbers the rest, and the absent ones must not be forgotten.
     let sees_them_all = results.is_fit(Signal::Presence, None) && probe.hidden.is_empty();
     if sees_them_all {
@@ -20,6 +22,7 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
             .retain(|known| is_present(known) || host.has_passed_through(&known.id));
     }
 
+    let running_time = state.running_time();
     for gpu in probe
         .gpus
         .iter()
@@ -44,6 +47,7 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
         }
         if !gpu.is_lost() {
             learn(known, gpu, now);
+            known.settings.learn(gpu, running_time);
         }
     }
 }
@@ -56,6 +60,7 @@ fn learn(known: &mut KnownGpu, gpu: &Gpu, now: &Moment) {
 
     known.board = gpu.board.clone();
     known.reports_pending_remaps = gpu.memory.reports_pending_remaps();
+    known.has_been_in_a_fabric |= checks::has_joined(gpu);
     known.hottest_celsius = known
         .hottest_celsius
         .max(gpu.condition.celsius.value().copied());
@@ -77,19 +82,5 @@ fn learn(known: &mut KnownGpu, gpu: &Gpu, now: &Moment) {
         let read = gpu.nvlink.far_ends.get(&link).filter(is_news);
         refresh(kept, read);
     }
-
-    let counts = &mut known.counts;
-    counts.read_at = now.uptime;
-    refresh(
-        &mut counts.corrected_errors,
-        gpu.memory.corrected_errors.value(),
-    );
-    refresh(
-        &mut counts.uncorrectable_errors,
-        gpu.memory.uncorrectable_errors.value(),
-    );
-    refresh(&mut counts.pcie_replays, gpu.condition.pcie_replays.value());
-    for (counter, values) in &gpu.nvlink.counters {
-        counts.links.entry(*counter).or_default().extend(values);
-    }
+    known.counts.learn(gpu, now.uptime);
 }

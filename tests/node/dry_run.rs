@@ -21,7 +21,7 @@ fn a_healthy_node_is_one_line_that_admits_what_was_not_checked() {
     assert_eq!(check(Board::H100), "n1: healthy, 8 GPUs");
     assert_eq!(
         check(Board::A100),
-        "n1: healthy, 8 GPUs (not checked: fabric; partly checked: ecc)"
+        "n1: healthy, 8 GPUs (partly checked: fabric, ecc)"
     );
     assert_eq!(check(Board::NoGpu), "n1: no NVIDIA GPU, nothing to check");
 }
@@ -63,7 +63,7 @@ fn the_dry_run_leaves_the_evidence_for_the_prolog() {
     node.xid(0, 79);
     assert_finds(&node, &["GPU0 xid: reboot"]);
     assert!(!node.state_dir().exists());
-    assert!(node.slurm_calls().is_empty());
+    assert_eq!(node.slurm_calls(), ["scontrol show config"]);
     assert_eq!(node.prolog(&Job::new(1)).code, 1);
 }
 

@@ -5,9 +5,11 @@ mod support;
 // What each check finds, and what it must not.
 mod condition;
 mod fabric;
+mod fabric_manager;
 mod gpus;
 mod memory;
 mod nvlink;
+mod settings;
 mod xids;
 
 mod field_states;
@@ -23,4 +25,5 @@ mod lost_evidence;
 mod verdicts;
 
 mod bad_input;
+mod full_disks;
 mod nvml_failures;
