@@ -10,6 +10,7 @@ mod gpus;
 mod memory;
 mod nvlink;
 mod settings;
+mod without_an_xid;
 mod xids;
 
 mod field_states;
