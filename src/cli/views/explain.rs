@@ -12,9 +12,9 @@ use serde::Serialize;
 
 use super::layout::{warn, write_each};
 use super::paragraphs::Paragraphs;
-use crate::cli::fleet::files;
 use crate::cli::output::{BAD, GOOD, STRONG, WARNING};
 use crate::cli::{Common, Exit, Outcome};
+use crate::reports::fleet::input::files;
 use crate::reports::views::explain::{Explanation, Fault, explain};
 
 const MOST_BYTES: usize = 16 << 20;
@@ -120,7 +120,8 @@ fn write_one(
     let xids = xids.map(|xid| format!("Xid {} ({})", xid.code, xid.summary));
     page.text("In dmesg", &xids.format(", ").to_string())?;
     page.text("gpuvet", &explanation.gpuvet)?;
-    page.list("Try", explanation.remedies)?;
+    page.list("Try", explanation.for_anybody)?;
+    page.list("Administrator", explanation.for_administrator)?;
     page.list("Does not help", explanation.does_not_help)
 }
 
