@@ -18,3 +18,5 @@ pub const ESPANK_SUCCESS: spank_err_t = 0;
 pub const SLURM_BATCH_SCRIPT: u32 = 0xffff_fffb;
 /// The step id of the container for processes that Slurm did not launch, from `slurm.h`.
 pub const SLURM_EXTERN_CONT: u32 = 0xffff_fffc;
+/// The highest id that srun's steps can have, from `slurm.h`.
+pub const SLURM_MAX_NORMAL_STEP_ID: u32 = 0xffff_fff0;

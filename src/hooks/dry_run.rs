@@ -46,6 +46,7 @@ impl<'a> DryRun<'a> {
                     Order::Resume => format!("resume {node}"),
                     Order::Reboot => format!("run scontrol reboot {node}"),
                     Order::Requeue(job) => format!("requeue job {}", job.number),
+                    Order::Cancel(name) => format!("run scancel {name}"),
                     Order::Tell(job, message) => format!("tell job {job}: {message}"),
                     Order::SetLiveComment(..) | Order::SetAccountedComment(..) => return None,
                 },
@@ -62,8 +63,14 @@ impl<'a> DryRun<'a> {
                 number: job.to_string(),
                 name: job.to_string(),
                 state: "RUNNING".into(),
+                restarts: state
+                    .runs
+                    .iter()
+                    .rfind(|run| run.job == *job)
+                    .map_or(0, |run| run.restarts),
                 ..QueuedJob::default()
             })))),
+            Question::LiveComment(_) => Some(Answer::LiveComment(Ok(String::new()))),
             Question::AccountedRuns(_) => Some(Answer::AccountedRuns(Ok(None))),
             Question::Node => match self.real.perform(action, state)? {
                 Answer::Node(view) => Some(Answer::Node(view.map(|view| self.as_if_obeyed(view)))),
@@ -126,7 +133,7 @@ impl Executor for DryRun<'_> {
             } if self.real.facts().repair_is_running => {
                 Some(Answer::Done(Err(ActionError::Refused(String::new()))))
             }
-            Action::Lock { .. } => Some(Answer::Done(Ok(()))),
+            Action::Lock { .. } | Action::StartWatcher => Some(Answer::Done(Ok(()))),
             Action::Order { .. } | Action::Page(_) | Action::StartRepair | Action::Run { .. } => {
                 Some(self.withhold(action))
             }
@@ -134,7 +141,7 @@ impl Executor for DryRun<'_> {
                 self.complaints.push(trouble.clone());
                 None
             }
-            Action::Unlock(_) | Action::Say(_) | Action::Exit(_) => None,
+            Action::Unlock(_) | Action::WakeWatcher | Action::Say(_) | Action::Exit(_) => None,
         }
     }
 }

@@ -17,6 +17,10 @@ pub fn ask(question: &Question, site: &Site, deadline: Deadline) -> Answer {
         Question::JobsOnNode => Answer::JobsOnNode(reply(slurm.jobs_on(site.node))),
         Question::Job(job) => Answer::Job(reply(slurm.queued_job(&job.to_string()))),
         Question::LiveComment(job) => Answer::LiveComment(reply(slurm.live_comment(job, field))),
+        Question::RunningSteps(job) => Answer::RunningSteps(reply(slurm.running_steps(job))),
+        Question::HasAccountedSteps(job) => {
+            Answer::HasAccountedSteps(reply(slurm.has_accounted_steps(job)))
+        }
         Question::AccountedRuns(job) => {
             let field = field.slurm_name().unwrap_or_default();
             Answer::AccountedRuns(match slurm.accounted_runs(&job.to_string(), field) {
@@ -36,6 +40,7 @@ pub fn order(order: &Order, site: &Site, deadline: Deadline) -> Reply<()> {
         Order::Resume => slurm.resume(site.node),
         Order::Reboot => slurm.reboot(site.node),
         Order::Requeue(job) => slurm.requeue(job),
+        Order::Cancel(name) => slurm.cancel(name),
         Order::Tell(job, message) => slurm.notify(*job, message),
         Order::SetLiveComment(job, text) => slurm.set_live_comment(job, field, text),
         Order::SetAccountedComment(run, text) => slurm.set_accounted_comment(run, field, text),

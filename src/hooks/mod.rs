@@ -10,6 +10,7 @@ mod simulation;
 mod site;
 pub mod step;
 mod syslog;
+pub mod watcher;
 
 use std::collections::VecDeque;
 

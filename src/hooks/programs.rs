@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 
-use super::{DryRun, Real, run};
+use super::{DryRun, Real, run, watcher};
 use crate::host::NodeOptions;
 use crate::host::store::Store;
 use crate::model::{Mode, Record, printable};
@@ -29,6 +29,9 @@ struct Arguments {
     /// How the health check starts a repair that outlives it
     #[arg(long, hide = true)]
     internal_repair: bool,
+    /// How a hook starts the watcher
+    #[arg(long, hide = true)]
+    internal_watch: bool,
     #[command(flatten)]
     options: NodeOptions,
 }
@@ -56,6 +59,9 @@ impl Hook {
     pub fn main(self) -> ExitCode {
         let arguments = Arguments::from_arg_matches(&self.command().get_matches())
             .unwrap_or_else(|error| error.exit());
+        if arguments.internal_watch {
+            return watcher::main(&arguments.options);
+        }
         // Slurm drains a node for any failure, and a bug of ours is no fault of the node's.
         let fails = panic::catch_unwind(AssertUnwindSafe(|| self.run(&arguments) == Exit::Fail))
             .unwrap_or_else(|_| {

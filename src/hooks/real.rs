@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::syslog::Syslog;
-use super::{Executor, errands, metrics, site};
+use super::{Executor, errands, metrics, site, watcher};
 use crate::host::hardware::Inspector;
 use crate::host::store::{Store, history};
 use crate::host::{Deadline, Lock, boot_clock, gpu_holders, sysfs};
@@ -22,14 +22,14 @@ pub struct Real<'a> {
     pub(super) node: &'a str,
     pub(super) config: &'a Config,
     pub(super) config_is_broken: bool,
-    /// The file that a repair which we start must read too.
+    /// The file that a repair or a watcher which we start must read too.
     pub(super) config_file: Option<PathBuf>,
     pub(super) store: Store,
     /// Whether every change so far will outlast a reboot.
     pub is_saved_for_good: bool,
     say: Box<dyn FnMut(&str) + 'a>,
     in_job_cgroup: bool,
-    inspector: Inspector<'a>,
+    pub(super) inspector: Inspector<'a>,
     locks: BTreeMap<LockName, Lock>,
     syslog: Syslog,
     complaints: HashSet<String>,
@@ -84,6 +84,7 @@ impl<'a> Real<'a> {
         self.config.paths.run_dir().join(match name {
             LockName::Turn => "slurm.lock",
             LockName::Repair => "repair.lock",
+            LockName::Rescue => "rescue.lock",
             LockName::DrainCommand => "drain-command.log",
         })
     }
@@ -142,6 +143,7 @@ impl Executor for Real<'_> {
             config: self.config,
             state,
         };
+        let config_file = self.config_file.as_deref();
         Some(match action {
             Action::Probe(depth) => {
                 let probed = self.inspector.probe(depth, state).map_err(failed);
@@ -167,9 +169,18 @@ impl Executor for Real<'_> {
                 Answer::Done(site.page(&holds, &output).map_err(failed))
             }
             Action::StartRepair => Answer::Done(
-                site.start_repair(self.config_file.as_deref())
+                site.start_helper("--internal-repair", config_file)
                     .map_err(failed),
             ),
+            Action::StartWatcher if watcher::is_running(&self.config.paths) => Answer::Done(Ok(())),
+            Action::StartWatcher => Answer::Done(
+                site.start_helper("--internal-watch", config_file)
+                    .map_err(failed),
+            ),
+            Action::WakeWatcher => {
+                watcher::wake(&self.config.paths);
+                return None;
+            }
             Action::Run { command, limit } => {
                 let lock = self.locks.get(&LockName::Repair);
                 Answer::Done(site.run(&command, limit, lock).map_err(failed))

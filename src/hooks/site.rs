@@ -1,7 +1,8 @@
-//! Starts the site's own commands, and a repair that outlives the health check.
+//! Starts the site's own commands, and those of ours that outlive a hook.
 
 use std::io::{self, Seek};
-use std::path::Path;
+use std::os::unix::process::CommandExt;
+use std::path::{self, Path};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -71,11 +72,13 @@ impl Site<'_> {
             .map_err(|error| format!("{} {error}", line.program.display()))
     }
 
-    pub fn start_repair(&self, config_file: Option<&Path>) -> io::Result<()> {
+    /// This program once more, in the role that `flag` gives it.
+    pub fn start_helper(&self, flag: &str, config_file: Option<&Path>) -> io::Result<()> {
         let mut command = Command::new(process::THIS_PROGRAM);
-        command.args(["--internal-repair", "--node", self.node]);
+        command.arg0("gpuvet").args([flag, "--node", self.node]);
+        command.current_dir("/");
         if let Some(file) = config_file {
-            command.arg("--config").arg(file);
+            command.arg("--config").arg(path::absolute(file)?);
         }
         process::detach(&mut command, Stdio::null(), None)
     }

@@ -7,8 +7,10 @@ use clap::Parser;
 
 use super::{Real, run};
 use crate::host::{NodeOptions, process};
-use crate::model::{JobId, JobStep, StepMode};
-use crate::policy::Event;
+use crate::model::{JobId, JobStep, OnFault, StepId, StepMode};
+use crate::policy::attribution::wording;
+use crate::policy::{Event, Exit};
+use crate::slurm::Slurm;
 
 /// What gpuvet's SPANK plugin runs at each end of a step. It reads the kernel log, and never probes
 #[derive(Debug, Parser)]
@@ -33,9 +35,18 @@ pub struct Step {
     /// The job's number
     #[arg(long)]
     job: JobId,
+    /// The step's number, unless it is a batch script or salloc's shell
+    #[arg(long)]
+    step: Option<StepId>,
     /// This is the job's batch script
     #[arg(long)]
     batch: bool,
+    /// The step runs on other nodes too
+    #[arg(long)]
+    spans_nodes: bool,
+    /// The user's --gpuvet-on-fault option: warn or stop
+    #[arg(long)]
+    on_fault: Option<OnFault>,
     /// The user's --gpuvet option: quiet, report or strict
     #[arg(long)]
     mode: Option<StepMode>,
@@ -45,12 +56,17 @@ pub struct Step {
     /// No more tasks of the step are left on this node
     #[arg(long)]
     last: bool,
+    /// One of the step's tasks on this node has failed
+    #[arg(long)]
+    failed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum Edge {
     Start,
     End,
+    /// Run by the srun of a failed step, as its user
+    LastLine,
 }
 
 pub fn main() -> ExitCode {
@@ -63,30 +79,51 @@ pub fn main() -> ExitCode {
 
 impl Step {
     pub fn run(self, options: &NodeOptions) -> ExitCode {
-        process::ignore_termination();
-        let config = match options.load() {
-            Ok(config) => config,
-            Err(error) => {
-                let _ = writeln!(io::stderr(), "gpuvet: {error}");
-                return ExitCode::from(2);
-            }
-        };
         let step = JobStep {
             job: self.job,
+            id: self.step,
             is_batch: self.batch,
+            spans_nodes: self.spans_nodes,
             mode: self.mode,
+            on_fault: self.on_fault,
             gpus: self.gpus,
             is_last: self.last,
+            has_failed: self.failed,
         };
-        let event = match self.edge {
-            Edge::Start => Event::StepStarts(step),
-            Edge::End => Event::StepEnds(step),
+        let outcome = match self.edge {
+            Edge::Start => on_the_node(Event::StepStarts(step), options),
+            Edge::End => on_the_node(Event::StepEnds(step), options),
+            Edge::LastLine => in_srun(&step, options),
         };
-        let tell_the_user = |line: &str| drop(writeln!(io::stdout(), "gpuvet: {line}"));
-        let process = run(
-            event,
-            &mut Real::new(&options.node(), &config, tell_the_user),
-        );
-        ExitCode::from(process.exit.unwrap_or_default() as u8)
+        outcome.map_or_else(
+            |error| {
+                let _ = writeln!(io::stderr(), "gpuvet: {error}");
+                ExitCode::from(2)
+            },
+            |exit| ExitCode::from(exit as u8),
+        )
     }
+}
+
+fn tell_the_user(line: &str) {
+    let _ = writeln!(io::stdout(), "gpuvet: {line}");
+}
+
+fn on_the_node(event: Event, options: &NodeOptions) -> anyhow::Result<Exit> {
+    process::ignore_termination();
+    let (node, config) = (options.node(), options.load()?);
+    let process = run(event, &mut Real::new(&node, &config, tell_the_user));
+    Ok(process.exit.unwrap_or_default())
+}
+
+/// A user can read no node's state, so the verdict comes from the job's comment.
+fn in_srun(step: &JobStep, options: &NodeOptions) -> anyhow::Result<Exit> {
+    let job = Slurm::new(&options.load_if_permitted()?).queued_job(&step.job.to_string())?;
+    if let Some(line) = job
+        .zip(step.id)
+        .and_then(|(job, id)| wording::last_line(&job, id))
+    {
+        tell_the_user(&line);
+    }
+    Ok(Exit::Pass)
 }

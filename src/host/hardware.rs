@@ -1,8 +1,9 @@
 //! Reads the GPUs and the kernel log together, as one observation of the node. It changes nothing.
 
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
+use super::kmsg::Tail;
 use super::sysfs::{self, NoClock};
 use super::{KmsgReader, boot_clock, fabric_manager, nvml};
 use crate::checks;
@@ -13,6 +14,7 @@ pub struct Inspector<'a> {
     config: &'a Config,
     /// Open from the first probe on, since the device cannot seek.
     log: Option<KmsgReader<'a>>,
+    follows_the_log: bool,
     hardware: Option<Hardware>,
 }
 
@@ -21,8 +23,18 @@ impl<'a> Inspector<'a> {
         Self {
             config,
             log: None,
+            follows_the_log: false,
             hardware: None,
         }
+    }
+
+    /// From now on the log stays open, and each observation goes on where the last one ended.
+    pub fn follow_the_log(&mut self) {
+        self.follows_the_log = true;
+    }
+
+    pub fn followed_log(&self) -> io::Result<Tail<'_>> {
+        self.log.as_ref().ok_or(io::ErrorKind::NotFound)?.tail()
     }
 
     /// `None` on a node that has, had and expects no GPU. One slurm.conf serves nodes with and without.
@@ -38,8 +50,10 @@ impl<'a> Inspector<'a> {
             return Ok(None);
         }
         let now = sysfs::now(paths)?;
+        // In case the probe takes long, and the ring wraps meanwhile.
         self.log
-            .get_or_insert_with(|| KmsgReader::open(paths, state, &now));
+            .get_or_insert_with(|| KmsgReader::open(paths, state, &now))
+            .catch_up();
         let hardware = self.read_hardware(depth, state);
         Ok(Some((now, self.hardware.insert(hardware).clone())))
     }
@@ -55,12 +69,17 @@ impl<'a> Inspector<'a> {
             Some(log) => log,
             None => KmsgReader::open(paths, state, &sysfs::now(paths)?),
         };
-        log.catch_up();
-        Ok(Observation {
+        match self.follows_the_log {
+            true => log.read_a_batch(),
+            false => log.catch_up(),
+        }
+        let observation = Observation {
             hardware: self.hardware.take(),
             now: sysfs::now(paths)?,
-            log: log.finish(state, time_for_old_gaps),
-        })
+            log: log.hand_over(state, time_for_old_gaps),
+        };
+        self.log = self.follows_the_log.then_some(log);
+        Ok(observation)
     }
 
     fn expects_gpus(&self, host: &Host, state: &State) -> bool {

@@ -3,6 +3,7 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader};
 use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::time::Duration;
 
@@ -20,15 +21,28 @@ use crate::model::{Cursor, KernelLog, LogGap, Moment, RecoveredGap, Sequence, St
 const LONGEST_RECORD: usize = 8192;
 /// A job may be waiting. What takes the journal longer is left for later.
 const TIME_FOR_NEW_GAPS: Duration = Duration::from_millis(1500);
+/// This bounds the memory of a reader that follows a flood.
+const RECORDS_IN_A_BATCH: usize = 1000;
 
 pub struct KmsgReader<'a> {
     paths: &'a Paths,
     source: io::Result<BufReader<File>>,
+    /// A plain file can end in the middle of a record that is still being written.
+    line: Vec<u8>,
+    is_behind: bool,
     /// They are read only at the end, since a call trace can begin in a gap and go on after it.
     pieces: Vec<Piece>,
     end: Cursor,
     /// With no cursor, nothing was promised about records that are already gone.
     expects_every_record: bool,
+}
+
+/// How to wait for more of the log.
+pub struct Tail<'a> {
+    /// `None` for a plain file, which is always readable.
+    pub device: Option<BorrowedFd<'a>>,
+    /// There is more already.
+    pub is_behind: bool,
 }
 
 enum Piece {
@@ -40,7 +54,6 @@ enum Piece {
 }
 
 impl<'a> KmsgReader<'a> {
-    /// Reads what is there now, in case the probe takes long and the ring wraps meanwhile.
     pub fn open(paths: &'a Paths, state: &State, now: &Moment) -> Self {
         let file = OpenOptions::new()
             .read(true)
@@ -50,34 +63,69 @@ impl<'a> KmsgReader<'a> {
             .cursor
             .clone()
             .filter(|cursor| cursor.boot == now.boot);
-        let mut reader = Self {
+        Self {
             paths,
             source: file.map(|file| BufReader::with_capacity(LONGEST_RECORD, file)),
+            line: Vec::new(),
+            is_behind: false,
             pieces: Vec::new(),
             end: cursor.unwrap_or(Cursor {
                 boot: now.boot.clone(),
                 ..Cursor::default()
             }),
             expects_every_record: state.cursor.is_some(),
-        };
-        reader.catch_up();
-        reader
+        }
     }
 
     pub fn catch_up(&mut self) {
-        let mut line = Vec::new();
-        while let Ok(source) = &mut self.source {
-            line.clear();
-            match source.read_until(b'\n', &mut line) {
-                Ok(0) => break,
-                Ok(_) if self.is_behind_the_cursor(&line) => {}
-                Ok(_) => self.take(&String::from_utf8_lossy(&line)),
+        self.read(usize::MAX);
+        self.end_line();
+    }
+
+    pub fn read_a_batch(&mut self) {
+        self.read(RECORDS_IN_A_BATCH);
+    }
+
+    fn read(&mut self, most_records: usize) {
+        while let Ok(source) = &mut self.source
+            && self.pieces.len() < most_records
+        {
+            match source.read_until(b'\n', &mut self.line) {
+                Ok(_) if self.line.ends_with(b"\n") => self.end_line(),
+                Ok(_) => break,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
                 // The ring overtook us. The next record's number shows the gap.
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
                 Err(error) => self.source = Err(error),
             }
         }
+        self.is_behind = self.pieces.len() >= most_records;
+    }
+
+    fn end_line(&mut self) {
+        let mut line = std::mem::take(&mut self.line);
+        if !self.is_behind_the_cursor(&line) {
+            self.take(&String::from_utf8_lossy(&line));
+        }
+        line.clear();
+        self.line = line;
+    }
+
+    pub fn tail(&self) -> io::Result<Tail<'_>> {
+        self.source.as_ref().map_err(io::Error::kind)?;
+        Ok(Tail {
+            device: self.device().map(File::as_fd),
+            is_behind: self.is_behind,
+        })
+    }
+
+    fn device(&self) -> Option<&File> {
+        let file = self.source.as_ref().ok()?.get_ref();
+        file.metadata()
+            .ok()?
+            .file_type()
+            .is_char_device()
+            .then_some(file)
     }
 
     /// Nearly every record is, so this looks no further than its number.
@@ -103,7 +151,7 @@ impl<'a> KmsgReader<'a> {
     }
 
     /// Everything new, with the gaps filled from the journal where it can be.
-    pub fn finish(mut self, state: &State, time_for_old_gaps: Duration) -> KernelLog {
+    pub fn hand_over(&mut self, state: &State, time_for_old_gaps: Duration) -> KernelLog {
         let mut log = KernelLog::default();
         let paths = self.paths;
         if self.end.gpu_routes.is_empty() {
@@ -161,8 +209,8 @@ impl<'a> KmsgReader<'a> {
         }
         let kmsg = paths.on_host("dev/kmsg");
         KernelLog {
-            end: self.end,
-            unreadable: self.source.err().map(|error| match error.kind() {
+            end: self.end.clone(),
+            unreadable: self.source.as_ref().err().map(|error| match error.kind() {
                 io::ErrorKind::PermissionDenied => format!(
                     "no right to read the kernel log {}; run as root",
                     kmsg.display()
@@ -210,13 +258,7 @@ impl<'a> KmsgReader<'a> {
     /// NTP steers uptime but not the kernel's stamps, and the two part by seconds a day. The raw
     /// monotonic clock is not steered either, so it measures the difference. A saved file has none.
     fn clock_drift(&self) -> i64 {
-        let is_the_device = |source: &BufReader<File>| {
-            source
-                .get_ref()
-                .metadata()
-                .is_ok_and(|file| file.file_type().is_char_device())
-        };
-        if !self.source.as_ref().is_ok_and(is_the_device) {
+        if self.device().is_none() {
             return 0;
         }
         let raw: Uptime = Duration::try_from(clock_gettime(ClockId::MonotonicRaw))

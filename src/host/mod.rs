@@ -1,7 +1,8 @@
 //! This machine: NVML, the kernel log, `/proc` and `/sys`, the files on disk, and child processes.
 //!
-//! Nothing here waits without a limit.
+//! Nothing here waits without a limit, but for the watcher's sleep in `changes`.
 
+pub mod changes;
 mod config_file;
 mod deadline;
 mod fabric_manager;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process_group, pidfd_open, wait};
 
 use super::Deadline;
 
@@ -175,6 +175,11 @@ pub fn detach(command: &mut Command, stdin: Stdio, output: Option<File>) -> io::
         });
     }
     command.stdin(stdin).spawn().map(drop)
+}
+
+/// For a process that lives long, and has left children to end in their own time.
+pub fn reap_children() {
+    while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
 }
 
 /// Runs no library's exit handlers.

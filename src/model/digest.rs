@@ -21,6 +21,7 @@ pub enum DigestKind {
     Repaired,
     RepairFailed,
     Paused,
+    Stopped,
     RunEnded,
 }
 
@@ -90,6 +91,13 @@ impl HistoryEntry {
             Record::RepairEnded { failure: None, .. } => bare(DigestKind::Repaired),
             Record::RepairEnded { .. } => bare(DigestKind::RepairFailed),
             Record::Paused { .. } => bare(DigestKind::Paused),
+            Record::Stopped { job, .. } => {
+                let subject = Subject {
+                    job: Some(*job),
+                    ..Subject::default()
+                };
+                (DigestKind::Stopped, subject)
+            }
             Record::RunEnded { run, cause } => {
                 let subject = Subject {
                     code: run.root().and_then(|root| root.code),

@@ -197,6 +197,13 @@ pub struct KernelLog {
     pub journal_trouble: Option<String>,
 }
 
+impl KernelLog {
+    /// Whether it has a GPU's error, or may have lost one.
+    pub fn has_news(&self) -> bool {
+        !self.events.is_empty() || !self.gaps.is_empty()
+    }
+}
+
 /// Records that only the journal may still have.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LogGap {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use super::{GpuRequest, Hostlist, JobId};
+use super::{GpuRequest, Hostlist, JobId, OnFault, StepId};
 
 /// What slurmd tells a prolog or an epilog.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,12 +22,18 @@ pub struct Job {
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobStep {
     pub job: JobId,
+    /// `None` for a batch script and for salloc's shell.
+    pub id: Option<StepId>,
     pub is_batch: bool,
+    pub spans_nodes: bool,
     pub mode: Option<StepMode>,
-    /// Places in the GRES list. They come from the job's environment, so they only narrow what it is told.
+    pub on_fault: Option<OnFault>,
+    /// Places in the GRES list. They come from the job's environment, and affect that job alone.
     pub gpus: Vec<u32>,
     /// No more tasks of the step are left on this node.
     pub is_last: bool,
+    /// One of its tasks on this node has failed.
+    pub has_failed: bool,
 }
 
 /// `--gpuvet=MODE`.
@@ -49,12 +55,27 @@ pub struct QueuedJob {
     pub state: String,
     pub nodes: String,
     pub reason: String,
+    /// How often it has been requeued.
+    pub restarts: u32,
+    pub start: Option<Timestamp>,
+    /// AdminComment and SystemComment together, for a reader who does not know which the site uses.
+    pub comments: String,
 }
 
 impl QueuedJob {
     /// Cancelled, finished or requeued: this run will start nothing more.
     pub fn is_over(&self) -> bool {
         matches!(&*self.state, "COMPLETING" | "CANCELLED")
+    }
+
+    /// Whether the run that began after so many restarts is still going on.
+    pub fn is_running(&self, restarts: u32) -> bool {
+        self.restarts == restarts && matches!(&*self.state, "RUNNING" | "SUSPENDED" | "STOPPED")
+    }
+
+    pub fn node_names(&self) -> Vec<String> {
+        let nodes = self.nodes.parse::<Hostlist>();
+        nodes.map(|nodes| nodes.expand()).unwrap_or_default()
     }
 
     pub fn is_an_array_task(&self) -> bool {

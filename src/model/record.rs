@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Hold, Release, RepairMethod, Run, Symptom};
+use super::{Cause, Hold, JobId, Release, RepairMethod, Run, StepId, Symptom};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
@@ -39,6 +39,11 @@ pub enum Record {
     },
     Paused {
         until: Timestamp,
+    },
+    /// With no step, the job itself was cancelled or requeued.
+    Stopped {
+        job: JobId,
+        step: Option<StepId>,
     },
     /// A later record of the same run replaces an earlier one.
     RunEnded {
@@ -87,6 +92,10 @@ impl std::fmt::Display for Record {
                 failure: Some(failure),
             } => write!(f, "{method} did not help: {failure}"),
             Self::Paused { until } => write!(f, "paused until {until:.0}"),
+            Self::Stopped { job, step } => match step {
+                Some(step) => write!(f, "step {job}.{step} was stopped, as its GPU had failed"),
+                None => write!(f, "job {job} was stopped, as its GPU had failed"),
+            },
             Self::RunEnded { run, cause } => match (&run.rejection, run.root()) {
                 (Some(rejection), _) => {
                     write!(f, "job {} was turned away: {}", run.job, rejection.fault)

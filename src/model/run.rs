@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{GpuId, JobId, Moment, Rank, Uptime};
+use super::{GpuId, JobId, Moment, Rank, Rescue, Uptime};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -20,11 +20,13 @@ pub struct Run {
     pub doubt: Option<Doubt>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rejection: Option<Rejection>,
-    /// Whether the health check has told the running job of a fault.
+    /// Whether the running job has been told of a fault.
     #[serde(default)]
     pub notified: bool,
     #[serde(default)]
     pub wants_requeue: bool,
+    #[serde(default, skip_serializing_if = "Rescue::is_empty")]
+    pub rescue: Rescue,
 }
 
 impl Run {
@@ -40,6 +42,7 @@ impl Run {
             rejection: None,
             notified: false,
             wants_requeue: false,
+            rescue: Rescue::default(),
         }
     }
 

@@ -31,6 +31,8 @@ pub enum Action {
     Page(Vec<Hold>),
     /// Starts a process that outlives this one, with [`Event::Repair`](super::Event::Repair).
     StartRepair,
+    /// Starts a process that outlives this one, unless it is running. See [`Wake`](super::Wake).
+    StartWatcher,
     /// Runs one of the site's commands for a repair, to its end.
     Run {
         command: CommandLine,
@@ -40,6 +42,7 @@ pub enum Action {
 
     // The rest have no answer.
     Unlock(LockName),
+    WakeWatcher,
     /// A line for whoever started this program.
     Say(String),
     /// Our own trouble, which never drains a node.
@@ -52,6 +55,8 @@ pub enum LockName {
     /// The turn to change the node in Slurm.
     Turn,
     Repair,
+    /// The turn to tell running jobs and to stop their steps.
+    Rescue,
     /// Each `drain.command` shares it for as long as it runs.
     DrainCommand,
 }
@@ -65,6 +70,8 @@ pub enum Question {
     Job(JobId),
     /// The controller's copy, which passes to the job's next run. Accounting has its own.
     LiveComment(QueuedJob),
+    RunningSteps(QueuedJob),
+    HasAccountedSteps(QueuedJob),
     AccountedRuns(JobId),
     /// Whether a GPU goes to one job at a time. slurm.conf says, so the controller is not asked.
     GpusAreExclusive,
@@ -76,6 +83,8 @@ pub enum Order {
     Resume,
     Reboot,
     Requeue(QueuedJob),
+    /// A job or a step, by name.
+    Cancel(String),
     Tell(JobId, String),
     SetLiveComment(QueuedJob, String),
     SetAccountedComment(AccountedRun, String),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::model::{
     AccountedRun, ClusterNode, ControllerStart, Hardware, Job, JobStep, Moment, NodeView,
-    Observation, QueuedJob,
+    Observation, QueuedJob, RunningStep,
 };
 
 #[derive(Clone, Debug)]
@@ -16,6 +16,7 @@ pub enum Event {
     StepStarts(JobStep),
     StepEnds(JobStep),
     HealthCheck,
+    WatcherWakes(Wake),
     Repair(Initiative),
     Clear {
         forgets_baseline: bool,
@@ -29,6 +30,13 @@ pub enum Event {
     /// Reads everything about the node, and judges nothing.
     Survey,
     Answer(Answer),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wake {
+    KernelMessage,
+    /// It has just started, its alarm has rung, or a hook has left it work.
+    Called,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,6 +58,8 @@ pub enum Answer {
     JobsOnNode(Reply<Vec<String>>),
     Job(Reply<Option<QueuedJob>>),
     LiveComment(Reply<String>),
+    RunningSteps(Reply<Vec<RunningStep>>),
+    HasAccountedSteps(Reply<bool>),
     /// `None` where Slurm keeps no accounts.
     AccountedRuns(Reply<Option<Vec<AccountedRun>>>),
     GpusAreExclusive(bool),

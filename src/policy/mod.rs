@@ -19,6 +19,7 @@ mod repair;
 mod requeue;
 mod runs;
 mod stages;
+mod stopping;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -30,9 +31,10 @@ use crate::model::{Moment, Record, State, Uptime};
 
 pub use action::{Action, Exit, LockName, Order, Question};
 pub use drain::{DrainOwner, owner};
-pub use event::{ActionError, Answer, Event, Initiative, Reply};
+pub use event::{ActionError, Answer, Event, Initiative, Reply, Wake};
 pub use inspection::{Review, review};
 pub use repair::RepairStep;
+pub use stages::needs_watcher;
 pub use task::{Blocker, Task};
 
 /// What is so at the moment of a decision, besides the state.

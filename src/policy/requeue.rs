@@ -27,7 +27,10 @@ pub fn after_rejection(job_state: &str) -> bool {
 pub fn after_fault(run: &Run, ended: &Job, queued: &QueuedJob) -> bool {
     let already_requeued = ended.restarts != run.restarts;
     // SIGINT, SIGKILL and SIGTERM are how people stop their jobs.
-    let was_stopped = ["0:0", "0:2", "0:9", "0:15"].contains(&&*ended.exit);
+    let was_stopped = match &*ended.exit {
+        "0:9" => !run.rescue.has_stopped_a_step,
+        exit => ["0:0", "0:2", "0:15"].contains(&exit),
+    };
     !already_requeued && (timed_out(queued) || (failed(queued) && !was_stopped))
 }
 

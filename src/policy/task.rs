@@ -30,6 +30,8 @@ pub struct Task {
     pub(super) view: Option<NodeView>,
     /// Whether the last inspection could read both the GPUs and the log.
     pub(super) could_see: bool,
+    /// Every stop that was due by then has been tried.
+    pub(super) rescue_began: Option<Uptime>,
     pub(super) exit: Exit,
 
     /// The last inspection, and what the checks made of it.
@@ -38,6 +40,8 @@ pub struct Task {
     /// What a repair would do next, once that has been considered.
     pub repair_step: Option<RepairStep>,
     pub blocker: Option<Blocker>,
+    /// When the watcher must wake again, even if the kernel is silent.
+    pub alarm: Option<Uptime>,
 }
 
 /// How far a prolog or an epilog has got with its job.
@@ -48,7 +52,7 @@ pub(super) enum JobFate {
     TurnedAway,
     /// It was to be turned away, but has been cancelled or has ended elsewhere.
     CalledOff,
-    /// Hardware killed it, and it has asked to be rerun.
+    /// Hardware killed it.
     Killed(Box<Run>),
     /// With the note for its next run.
     Requeued(QueuedJob, String),
@@ -129,9 +133,13 @@ impl Decision {
         answer!(self, Done, action)
     }
 
-    pub(super) fn order(&mut self, order: Order) -> Flow<Reply<()>> {
+    pub(super) fn action(&self, order: Order) -> Action {
         let deadline = self.task.deadline;
-        self.perform(Action::Order { order, deadline })
+        Action::Order { order, deadline }
+    }
+
+    pub(super) fn order(&mut self, order: Order) -> Flow<Reply<()>> {
+        self.perform(self.action(order))
     }
 
     /// The controller's start is asked on both sides: one controller's answer must not be credited to

@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use super::{Slurm, SlurmError, parse_time};
-use crate::model::{AccountedRun, gpus_in_tres};
+use crate::model::{AccountedRun, QueuedJob, gpus_in_tres};
 
 impl Slurm {
     /// Every run of `job`, oldest first. An array's own number brings all its tasks.
@@ -21,6 +21,22 @@ impl Slurm {
             &format,
         ];
         Ok(parse_runs(&self.run("sacct", &arguments)?))
+    }
+
+    /// Whether the job's latest run has had a step besides its batch script and its extern step.
+    pub fn has_accounted_steps(&self, job: &QueuedJob) -> Result<bool, SlurmError> {
+        let arguments = [
+            "--noheader",
+            "--parsable2",
+            "--format=JobID",
+            "--jobs",
+            &job.name,
+        ];
+        let is_a_step = |row: &str| {
+            let step = row.split_once('.').map(|(_, step)| step);
+            step.is_some_and(|step| step.starts_with(|first: char| first.is_ascii_digit()))
+        };
+        Ok(self.run("sacct", &arguments)?.lines().any(is_a_step))
     }
 
     /// Replaces the comment of the job's latest run.

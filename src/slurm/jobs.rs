@@ -2,19 +2,47 @@
 
 use itertools::Itertools;
 
-use super::{Slurm, SlurmError};
+use super::{Slurm, SlurmError, parse_time};
 use crate::model::config::CommentField;
-use crate::model::{JobId, QueuedJob};
+use crate::model::{JobId, QueuedJob, RunningStep};
 
-fn parse(row: &str) -> Option<QueuedJob> {
-    let [number, name, state, nodes, reason] =
-        row.splitn(5, '|').map(str::to_owned).collect_array()?;
+const COLUMNS: &str = "--Format=JobID:|,JobArrayID:|,State:|,NodeList:|,Reason:|,RestartCnt:|,\
+                       StartTime:|,admin_comment:|,system_comment:";
+const NO_SUCH_JOB: &str = "Invalid job id";
+
+fn parse_jobs(rows: &str) -> Vec<QueuedJob> {
+    let mut jobs: Vec<QueuedJob> = Vec::new();
+    for row in rows.lines() {
+        match (parse_job(row), jobs.last_mut()) {
+            (Some(job), _) => jobs.push(job),
+            // A site's comment can have several lines.
+            (None, Some(job)) => job.comments.extend(["\n", row]),
+            (None, None) => {}
+        }
+    }
+    jobs
+}
+
+fn parse_job(row: &str) -> Option<QueuedJob> {
+    let [
+        number,
+        name,
+        state,
+        nodes,
+        reason,
+        restarts,
+        start,
+        comments,
+    ] = row.splitn(8, '|').map(str::to_owned).collect_array()?;
     Some(QueuedJob {
         number,
         name,
         state,
         nodes,
         reason,
+        restarts: restarts.parse().ok()?,
+        start: parse_time(&start),
+        comments,
     })
 }
 
@@ -33,8 +61,32 @@ impl Slurm {
 
     /// An array's own number brings all its tasks, and a leader's all its components.
     fn relatives(&self, job: &str) -> Result<Vec<QueuedJob>, SlurmError> {
-        let rows = self.squeue(&["--states=all", "--jobs", job, "--format=%A|%i|%T|%N|%r"])?;
+        match self.squeue(&["--states=all", "--jobs", job, COLUMNS]) {
+            Err(error) if error.is_refusal_for(NO_SUCH_JOB) => Ok(Vec::new()),
+            rows => Ok(parse_jobs(&rows?)),
+        }
+    }
+
+    /// On any node, less the batch script and the extern step.
+    pub fn running_steps(&self, job: &QueuedJob) -> Result<Vec<RunningStep>, SlurmError> {
+        let rows = self.squeue(&["--steps", "--jobs", &job.name, "--format=%i"])?;
+        let parse = |row: &str| {
+            let (owner, step) = row.split_once('.')?;
+            // A heterogeneous step is `14.0+1`.
+            let id = step.split('+').next()?.parse().ok()?;
+            let name = format!("{owner}.{id}");
+            job.is(owner).then_some(RunningStep { id, name })
+        };
         Ok(rows.lines().filter_map(parse).collect())
+    }
+
+    /// For a step, this is SIGKILL at once. With `--signal=KILL`, a task that will not die would hold srun up.
+    pub fn cancel(&self, job_or_step: &str) -> Result<(), SlurmError> {
+        match self.run("scancel", &[job_or_step]) {
+            // Another of the job's nodes got there first.
+            Err(error) if error.is_refusal_for(NO_SUCH_JOB) => Ok(()),
+            other => other.map(drop),
+        }
     }
 
     /// Suspended and completing jobs included: `sinfo` calls a node with a suspended job "drained".

@@ -31,6 +31,7 @@ const USUAL_PLACES: [&str; 4] = [
 ];
 /// Anything else, such as `SQUEUE_STATES`, could change what a command prints.
 const VARIABLES_PASSED_ON: [&str; 3] = ["SLURM_CONF_SERVER", "LD_LIBRARY_PATH", "TZ"];
+const NO_ANSWER: [&str; 2] = ["Socket timed out", "Unable to contact"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum SlurmError {
@@ -47,7 +48,7 @@ impl SlurmError {
     pub fn refusal(&self) -> Option<&str> {
         match self {
             Self::Command(_, RunError::Failed { complaint, .. })
-                if !complaint.contains("Socket timed out") =>
+                if !NO_ANSWER.iter().any(|words| complaint.contains(words)) =>
             {
                 Some(complaint)
             }

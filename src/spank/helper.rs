@@ -29,11 +29,12 @@ pub enum Outcome {
 pub fn run(
     program: &Path,
     arguments: &[OsString],
+    kept_variables: &[&str],
     time_limit: Duration,
     on_line: impl FnMut(CString),
 ) -> io::Result<Outcome> {
     let deadline = Instant::now() + time_limit;
-    let mut helper = Helper::start(program, arguments)?;
+    let mut helper = Helper::start(program, arguments, kept_variables)?;
     let mut lines = Lines::new(on_line);
 
     let outcome = helper.follow(deadline, |bytes| lines.push(bytes));
@@ -53,8 +54,8 @@ struct Helper {
 }
 
 impl Helper {
-    fn start(program: &Path, arguments: &[OsString]) -> io::Result<Self> {
-        let (child, pipe) = spawn::isolated(program, arguments)?;
+    fn start(program: &Path, arguments: &[OsString], kept_variables: &[&str]) -> io::Result<Self> {
+        let (child, pipe) = spawn::isolated(program, arguments, kept_variables)?;
         // SAFETY: takes two integers, and a descriptor that it returns is new and so ours alone.
         let pidfd = unsafe {
             let descriptor = libc::syscall(libc::SYS_pidfd_open, child.pid, 0) as RawFd;
@@ -146,6 +147,7 @@ mod tests {
         let outcome = run(
             Path::new("/bin/sh"),
             &["-c".into(), script.into()],
+            &[],
             time_limit,
             collect,
         );
@@ -200,7 +202,7 @@ mod tests {
 
     #[test]
     fn the_exit_is_noticed_on_a_kernel_without_pidfds() {
-        let mut helper = Helper::start(Path::new("/bin/sleep"), &["0.05".into()]).unwrap();
+        let mut helper = Helper::start(Path::new("/bin/sleep"), &["0.05".into()], &[]).unwrap();
         helper.pidfd = None;
         assert_eq!(
             helper.follow(Instant::now() + PATIENT, |_| {}).unwrap(),

@@ -13,7 +13,7 @@ use slurm_sys::ESPANK_SUCCESS;
 use super::session::Session;
 use super::slurm::{self, Context, Handle};
 use super::step::{Admission, REFUSED_STATUS};
-use super::{guard, options};
+use super::{guard, last_line, options};
 
 type Argv = *const *const c_char;
 
@@ -25,6 +25,19 @@ static REFUSED: AtomicBool = AtomicBool::new(false);
 
 fn session() -> MutexGuard<'static, Option<Session>> {
     SESSION.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The words on the plugin's line in `plugstack.conf`.
+///
+/// # Safety
+///
+/// `argv` must point to `argc` C strings that outlive the iterator.
+unsafe fn arguments<'a>(argc: c_int, argv: Argv) -> impl Iterator<Item = &'a OsStr> {
+    (0..argc as isize).map(move |index| {
+        // SAFETY: the caller's promise; the index is below `argc`.
+        let argument = unsafe { CStr::from_ptr(*argv.offset(index)) };
+        OsStr::from_bytes(argument.to_bytes())
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -43,12 +56,9 @@ unsafe extern "C" fn slurm_spank_init_post_opt(slurm: Handle, argc: c_int, argv:
     guard(|| match slurm::context() {
         Context::Client => options::forward_to_scripts(&slurm),
         Context::Step => {
-            let arguments = (0..argc as isize).map(|index| {
-                // SAFETY: the caller's promise; the index is below `argc`.
-                let argument = unsafe { CStr::from_ptr(*argv.offset(index)) };
-                OsStr::from_bytes(argument.to_bytes())
-            });
-            if let Some(mut started) = Session::open(&slurm, arguments, options::mode(&slurm)) {
+            // SAFETY: the caller's promise.
+            let arguments = unsafe { arguments(argc, argv) };
+            if let Some(mut started) = Session::open(&slurm, arguments) {
                 REFUSED.store(
                     started.start_step() == Admission::Refused,
                     Ordering::Relaxed,
@@ -58,6 +68,18 @@ unsafe extern "C" fn slurm_spank_init_post_opt(slurm: Handle, argc: c_int, argv:
         }
         Context::Other => {}
     });
+    ESPANK_SUCCESS
+}
+
+/// Runs in srun, once its step has a number.
+///
+/// # Safety
+///
+/// `argv` must point to `argc` C strings.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn slurm_spank_local_user_init(slurm: Handle, argc: c_int, argv: Argv) -> c_int {
+    // SAFETY: the caller's promise.
+    guard(|| last_line::prepare(&slurm, unsafe { arguments(argc, argv) }));
     ESPANK_SUCCESS
 }
 

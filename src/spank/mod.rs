@@ -12,6 +12,7 @@
 mod helper;
 mod hooks;
 mod identity;
+mod last_line;
 mod lines;
 mod options;
 mod session;

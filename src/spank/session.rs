@@ -3,12 +3,16 @@
 use std::ffi::{CString, OsStr};
 use std::path::Path;
 
-use slurm_sys::{SLURM_BATCH_SCRIPT, SLURM_EXTERN_CONT};
+use slurm_sys::{SLURM_BATCH_SCRIPT, SLURM_EXTERN_CONT, SLURM_MAX_NORMAL_STEP_ID};
 
 use super::helper::{self, Outcome};
+use super::options;
 use super::settings::Settings;
 use super::slurm::{self, Handle};
-use super::step::{Admission, Call, GpuList, Mode, REFUSED_STATUS, Step, Tasks};
+use super::step::{Admission, Call, GpuList, REFUSED_STATUS, Step, Tasks};
+
+/// These come from slurmstepd's own environment, never from the job's.
+const KEPT_VARIABLES: [&str; 2] = ["SLURM_CONF", "SLURMD_NODENAME"];
 
 pub struct Session {
     settings: Settings,
@@ -25,7 +29,6 @@ impl Session {
     pub fn open<'a>(
         slurm: &Handle,
         plugin_arguments: impl IntoIterator<Item = &'a OsStr>,
-        mode: Option<Mode>,
     ) -> Option<Self> {
         let step_id = slurm.step_id().filter(|&id| id != SLURM_EXTERN_CONT)?;
         let settings = Settings::parse(plugin_arguments, Path::exists)
@@ -34,7 +37,10 @@ impl Session {
         let step = Step {
             job_id: slurm.job_id()?,
             is_batch: step_id == SLURM_BATCH_SCRIPT,
-            mode,
+            id: (step_id <= SLURM_MAX_NORMAL_STEP_ID).then_some(step_id),
+            spans_nodes: slurm.spans_nodes(),
+            mode: options::MODE.for_step(slurm),
+            on_fault: options::ON_FAULT.for_step(slurm),
             gpus: slurm
                 .job_variable(c"SLURM_STEP_GPUS")
                 .and_then(GpuList::new),
@@ -74,7 +80,13 @@ impl Session {
         }
         let Settings { program, config } = &self.settings;
         let arguments = self.step.arguments(call, config.as_deref());
-        let trouble = match helper::run(program, &arguments, call.time_limit(), on_line) {
+        let trouble = match helper::run(
+            program,
+            &arguments,
+            &KEPT_VARIABLES,
+            call.time_limit(),
+            on_line,
+        ) {
             Ok(Outcome::Exited(status)) => match status.code() {
                 code @ Some(0 | REFUSED_STATUS) => return code,
                 _ => format!("ended with {status}"),

@@ -55,6 +55,11 @@ impl Handle {
         unsafe { self.item(sys::S_JOB_STEPID) }
     }
 
+    pub fn spans_nodes(&self) -> bool {
+        // SAFETY: this item is a `uint32_t`.
+        unsafe { self.item::<u32>(sys::S_JOB_NNODES) }.is_some_and(|nodes| nodes > 1)
+    }
+
     pub fn local_task_count(&self) -> Option<u32> {
         // SAFETY: this item is a `uint32_t`.
         unsafe { self.item(sys::S_JOB_LOCAL_TASK_COUNT) }

@@ -12,9 +12,6 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::{env, fs, iter, mem, ptr};
 
-/// These come from slurmstepd's own environment, never from the job's.
-const KEPT_VARIABLES: [&str; 2] = ["SLURM_CONF", "SLURMD_NODENAME"];
-
 /// A child that leads its own process group.
 pub struct Child {
     pub pid: libc::pid_t,
@@ -34,10 +31,14 @@ impl Child {
 }
 
 /// Returns the child and its standard output.
-pub fn isolated(program: &Path, arguments: &[OsString]) -> io::Result<(Child, PipeReader)> {
+pub fn isolated(
+    program: &Path,
+    arguments: &[OsString],
+    kept_variables: &[&str],
+) -> io::Result<(Child, PipeReader)> {
     let words = iter::once(program.as_os_str()).chain(arguments.iter().map(OsString::as_os_str));
     let words = c_strings(words)?;
-    let variables = c_strings(KEPT_VARIABLES.into_iter().filter_map(assignment))?;
+    let variables = c_strings(kept_variables.iter().copied().filter_map(assignment))?;
 
     let (reader, writer) = io::pipe()?;
     let actions = FileActions::keeping_only(writer.as_raw_fd())?;

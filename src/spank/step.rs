@@ -8,27 +8,20 @@ use std::time::Duration;
 pub const REFUSED_STATUS: i32 = 75;
 
 /// The user's choice of `--gpuvet=`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Mode {
     Quiet,
     Report,
     Strict,
 }
 
-impl Mode {
-    pub fn named(name: &str) -> Option<Self> {
-        [Self::Quiet, Self::Report, Self::Strict]
-            .into_iter()
-            .find(|mode| mode.name() == name)
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Quiet => "quiet",
-            Self::Report => "report",
-            Self::Strict => "strict",
-        }
-    }
+/// The user's choice of `--gpuvet-on-fault=`.
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum OnFault {
+    Warn,
+    Stop,
 }
 
 /// A `SLURM_STEP_GPUS` that is safe on root's command line, although a user can set it.
@@ -44,7 +37,12 @@ impl GpuList {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Call {
     Start,
-    End { last: bool },
+    End {
+        last: bool,
+        failed: bool,
+    },
+    /// In the srun of a failed step.
+    LastLine,
 }
 
 impl Call {
@@ -52,7 +50,7 @@ impl Call {
         match self {
             Self::Start => Duration::from_secs(2),
             // Long enough to drain the node as well.
-            Self::End { .. } => Duration::from_secs(5),
+            Self::End { .. } | Self::LastLine => Duration::from_secs(5),
         }
     }
 }
@@ -63,31 +61,49 @@ pub enum Admission {
     Refused,
 }
 
+#[derive(Default)]
 pub struct Step {
     pub job_id: u32,
+    /// `None` for a batch script and for salloc's shell.
+    pub id: Option<u32>,
     pub is_batch: bool,
+    pub spans_nodes: bool,
     pub mode: Option<Mode>,
+    pub on_fault: Option<OnFault>,
     pub gpus: Option<GpuList>,
 }
 
 impl Step {
     pub fn arguments(&self, call: Call, config: Option<&Path>) -> Vec<OsString> {
-        let verb = if call == Call::Start { "start" } else { "end" };
-        let job_id = self.job_id.to_string();
+        let (verb, last, failed) = match call {
+            Call::Start => ("start", false, false),
+            Call::End { last, failed } => ("end", last, failed),
+            Call::LastLine => ("last-line", false, false),
+        };
+        let (job_id, id) = (self.job_id.to_string(), self.id.map(|id| id.to_string()));
+        let values = [
+            ("--step", id.as_deref()),
+            ("--mode", self.mode.map(Into::into)),
+            ("--on-fault", self.on_fault.map(Into::into)),
+            ("--gpus", self.gpus.as_ref().map(|GpuList(gpus)| &**gpus)),
+        ];
+        let flags = [
+            ("--batch", self.is_batch),
+            ("--spans-nodes", self.spans_nodes),
+            ("--last", last),
+            ("--failed", failed),
+        ];
 
         let mut words = vec!["step", verb, "--job", &job_id];
-        if self.is_batch {
-            words.push("--batch");
+        for (option, value) in values {
+            words.extend(value.into_iter().flat_map(|value| [option, value]));
         }
-        if let Some(mode) = self.mode {
-            words.extend(["--mode", mode.name()]);
-        }
-        if let Some(GpuList(gpus)) = &self.gpus {
-            words.extend(["--gpus", gpus]);
-        }
-        if let Call::End { last: true } = call {
-            words.push("--last");
-        }
+        words.extend(
+            flags
+                .iter()
+                .filter(|(_, is_set)| *is_set)
+                .map(|(flag, _)| flag),
+        );
 
         let mut arguments: Vec<_> = words.into_iter().map(OsString::from).collect();
         if let Some(config) = config {
@@ -126,7 +142,8 @@ impl Tasks {
         let last = self.running == 0;
         let first_failure = !succeeded && !self.any_failed;
         self.any_failed |= !succeeded;
-        (last || first_failure).then_some(Call::End { last })
+        let failed = self.any_failed;
+        (last || first_failure).then_some(Call::End { last, failed })
     }
 }
 
@@ -136,12 +153,25 @@ mod tests {
 
     const PLAIN: Step = Step {
         job_id: 7,
+        id: None,
         is_batch: false,
+        spans_nodes: false,
         mode: None,
+        on_fault: None,
         gpus: None,
     };
-    const EARLY: Call = Call::End { last: false };
-    const LAST: Call = Call::End { last: true };
+    const EARLY: Call = Call::End {
+        last: false,
+        failed: true,
+    };
+    const LAST: Call = Call::End {
+        last: true,
+        failed: false,
+    };
+    const FAILED: Call = Call::End {
+        last: true,
+        failed: true,
+    };
 
     fn command(step: &Step, call: Call, config: Option<&str>) -> OsString {
         step.arguments(call, config.map(Path::new))
@@ -158,18 +188,19 @@ mod tests {
         let step = Step {
             is_batch: true,
             mode: Some(Mode::Report),
+            on_fault: Some(OnFault::Stop),
             gpus: GpuList::new("0,3".into()),
             ..PLAIN
         };
         assert_eq!(
             command(&step, Call::Start, Some("/c")),
-            "step start --job 7 --batch --mode report --gpus 0,3 --config /c"
+            "step start --job 7 --mode report --on-fault stop --gpus 0,3 --batch --config /c"
         );
         assert_eq!(
             command(&step, LAST, None),
-            "step end --job 7 --batch --mode report --gpus 0,3 --last"
+            "step end --job 7 --mode report --on-fault stop --gpus 0,3 --batch --last"
         );
-        assert_eq!(command(&PLAIN, EARLY, None), "step end --job 7");
+        assert_eq!(command(&PLAIN, EARLY, None), "step end --job 7 --failed");
     }
 
     #[test]
@@ -196,9 +227,9 @@ mod tests {
         assert_eq!(calls(&[true, true, true]), [None, None, Some(LAST)]);
         assert_eq!(
             calls(&[true, false, false, true]),
-            [None, Some(EARLY), None, Some(LAST)]
+            [None, Some(EARLY), None, Some(FAILED)]
         );
-        assert_eq!(calls(&[false]), [Some(LAST)]);
+        assert_eq!(calls(&[false]), [Some(FAILED)]);
     }
 
     #[test]

@@ -88,7 +88,9 @@ fn whole_log(node: &Node, now: &Moment) -> KernelLog {
         cursor: Some(cursor),
         ..State::default()
     };
-    KmsgReader::open(&node.config.paths, &at_boot, now).finish(&at_boot, Duration::ZERO)
+    let mut log = KmsgReader::open(&node.config.paths, &at_boot, now);
+    log.catch_up();
+    log.hand_over(&at_boot, Duration::ZERO)
 }
 
 fn name(ticket: &Ticket) -> String {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::model::{self, Check, Class, Hostlist, Mode, Policy, RepairMethod};
+use crate::model::{self, Check, Class, Hostlist, Mode, OnFault, Policy, RepairMethod};
 
 pub use parse::ConfigError;
 pub use values::{Budget, CommandLine};
@@ -181,6 +181,11 @@ pub struct Jobs {
     pub comment: CommentField,
     #[serde(deserialize_with = "values::count")]
     pub max_requeues: u32,
+    pub watch: bool,
+    #[serde(deserialize_with = "values::word")]
+    pub on_fault: OnFault,
+    #[serde(deserialize_with = "values::duration")]
+    pub stop_grace: Duration,
 }
 
 impl Default for Jobs {
@@ -188,6 +193,9 @@ impl Default for Jobs {
         Self {
             comment: CommentField::Admin,
             max_requeues: 3,
+            watch: true,
+            on_fault: OnFault::Warn,
+            stop_grace: Duration::from_secs(10),
         }
     }
 }

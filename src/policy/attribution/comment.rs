@@ -1,4 +1,4 @@
-//! The text that gpuvet keeps in a job's comment in accounting.
+//! The text that gpuvet keeps in a job's comment, with the controller and in accounting.
 //!
 //! A fault is told in words for people and then in fields for programs, as `[kind=xid code=79 …]`.
 //! Slurm 22.05 stores comments in lower case, so they are always read without regard to case.
@@ -7,7 +7,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{cause, has_suspect_results};
-use crate::model::{Cause, GpuId, GpuUuid, JobError, Run};
+use crate::model::{Cause, GpuId, GpuUuid, JobError, QueuedJob, Run, StepId, printable};
 
 const SEPARATOR: &str = "; ";
 const HARDWARE: &str = "gpuvet: hardware on ";
@@ -42,9 +42,26 @@ pub struct Fault {
     pub code: Option<u32>,
     pub gpu: Option<GpuId>,
     pub suspect_results: bool,
+    /// Which run it hit. The controller hands a comment on to the job's later runs.
+    pub restarts: Option<u32>,
+    /// The latest steps that it hit, as far as the node knows.
+    pub steps: Vec<StepId>,
 }
 
-/// What accounting should say about a run that has ended, if anything.
+/// The faults of the run that the controller has now, the earliest first.
+pub fn live_faults(job: &QueuedJob) -> Vec<Fault> {
+    let of_this_run = |entry| match entry {
+        Entry::Hardware(fault) if fault.restarts == Some(job.restarts) => Some(fault),
+        _ => None,
+    };
+    parse(&printable(&job.comments))
+        .into_iter()
+        .filter_map(of_this_run)
+        .sorted_by_key(|fault| fault.at.unwrap_or(Timestamp::MAX))
+        .collect()
+}
+
+/// What the job's comment should say about a run, if anything.
 pub fn entry_for(run: &Run, node: &str) -> Option<String> {
     if let Some(rejection) = run
         .rejection
@@ -63,20 +80,23 @@ pub fn entry_for(run: &Run, node: &str) -> Option<String> {
         ""
     };
     Some(format!(
-        "{HARDWARE}{node} at {:.0}: {}{}{warning}",
+        "{HARDWARE}{node} at {:.3}: {}{}{warning}",
         root.at,
         root.description,
-        fields(root)
+        fields(run, root)
     ))
 }
 
-fn fields(root: &JobError) -> String {
+fn fields(run: &Run, root: &JobError) -> String {
+    let steps = &run.rescue.hit_steps;
     let gpu = root.gpu.clone().unwrap_or_default();
     let optional = [
         root.code.map(|code| format!(" code={code}")),
         gpu.index.map(|index| format!(" gpu={index}")),
         gpu.pci.map(|pci| format!(" pci={pci}")),
         gpu.uuid.map(|uuid| format!(" uuid={}", uuid.0)),
+        Some(format!(" restarts={}", run.restarts)),
+        (!steps.is_empty()).then(|| format!(" steps={}", steps.iter().join(","))),
     ];
     format!(
         "{FIELDS}{}{}]",
@@ -108,12 +128,22 @@ pub fn add(comment: &str, entry: &str) -> Addition {
     if comment.contains(['"', '\'']) {
         return Addition::LeaveAlone;
     }
-    // Only the latest requeue is of interest, and so the comment cannot grow with each.
-    let is_outdated = |part: &&str| entry.starts_with(REQUEUED) && part.starts_with(REQUEUED);
     let kept = comment
         .split(SEPARATOR)
-        .filter(|part| !part.is_empty() && !is_outdated(part));
-    Addition::Write(kept.chain([entry]).collect::<Vec<_>>().join(SEPARATOR))
+        .filter(|part| !part.is_empty() && !replaces(entry, part));
+    Addition::Write(kept.chain([entry]).join(SEPARATOR))
+}
+
+/// A node has one word on a job, and a requeue clears the slate for the next run.
+fn replaces(new: &str, old: &str) -> bool {
+    match (parse_entry(new), parse_entry(old)) {
+        (Some(Entry::Requeued { .. }), Some(Entry::Requeued { .. } | Entry::Hardware(_))) => true,
+        (Some(Entry::Hardware(new)), Some(Entry::Hardware(old))) => {
+            let is_of_an_earlier_run = old.restarts.is_some() && old.restarts < new.restarts;
+            is_of_an_earlier_run || new.node.eq_ignore_ascii_case(&old.node)
+        }
+        _ => false,
+    }
 }
 
 pub fn parse(comment: &str) -> Vec<Entry> {
@@ -146,13 +176,22 @@ fn parse_entry(text: &str) -> Option<Entry> {
     let (node, at) = place.split_once(" at ").unwrap_or((place, ""));
     let suspect_results = description.ends_with(SUSPECT);
     let description = description.trim_end_matches(SUSPECT);
-    let (description, (kind, code, gpu)) = match description.rsplit_once(FIELDS) {
-        Some((words, fields)) => (words, parse_fields(fields.trim_end_matches(']'))),
-        None => (
-            description,
-            guess_from_words(&description.to_ascii_lowercase()),
-        ),
+    let (description, fields) = description.rsplit_once(FIELDS).unwrap_or((description, ""));
+    // `xid code=79 gpu=3`. Fields that a later release has added are passed over.
+    let fields: Vec<&str> = fields.trim_end_matches(']').split(' ').collect();
+    let field = |name| fields.iter().find_map(|word| word.strip_prefix(name));
+    let (kind, code, gpu) = if fields == [""] {
+        guess_from_words(&description.to_ascii_lowercase())
+    } else {
+        let gpu = GpuId {
+            index: field("gpu=").and_then(|index| index.parse().ok()),
+            uuid: field("uuid=").map(|uuid| GpuUuid(uuid.replacen("gpu-", "GPU-", 1))),
+            pci: field("pci=").and_then(|pci| pci.parse().ok()),
+        };
+        let code = field("code=").and_then(|code| code.parse().ok());
+        (fields[0].to_owned(), code, gpu)
     };
+    let steps = field("steps=").unwrap_or_default().split(',');
     Some(Entry::Hardware(Fault {
         node: node.to_owned(),
         at: at.parse().ok(),
@@ -161,26 +200,12 @@ fn parse_entry(text: &str) -> Option<Entry> {
         code,
         gpu: Some(gpu).filter(|gpu| *gpu != GpuId::default()),
         suspect_results,
+        restarts: field("restarts=").and_then(|count| count.parse().ok()),
+        steps: steps.filter_map(|step| step.parse().ok()).collect(),
     }))
 }
 
-/// `xid code=79 gpu=3`. Fields that a later release has added are passed over.
-fn parse_fields(text: &str) -> (String, Option<u32>, GpuId) {
-    let (kind, rest) = text.split_once(' ').unwrap_or((text, ""));
-    let field = |name| rest.split(' ').find_map(|word| word.strip_prefix(name));
-    let gpu = GpuId {
-        index: field("gpu=").and_then(|index| index.parse().ok()),
-        uuid: field("uuid=").map(|uuid| GpuUuid(uuid.replacen("gpu-", "GPU-", 1))),
-        pci: field("pci=").and_then(|pci| pci.parse().ok()),
-    };
-    (
-        kind.to_owned(),
-        field("code=").and_then(|code| code.parse().ok()),
-        gpu,
-    )
-}
-
-/// Release 0.1.0 wrote no fields.
+/// The first release wrote no fields.
 fn guess_from_words(description: &str) -> (String, Option<u32>, GpuId) {
     let words: Vec<&str> = description.split(' ').collect();
     let from_the_gpu = || words.iter().skip_while(|word| !word.starts_with("gpu"));

@@ -1,10 +1,12 @@
 //! What users are told. The words "hardware fault" appear with that verdict only, and only once for it.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::{cause, has_suspect_results, last_trusted};
-use crate::model::{Blame, Cause, JobError, Run};
+use super::{cause, comment, has_suspect_results, last_trusted};
+use crate::model::{Blame, Cause, JobError, QueuedJob, Run, StepId, fold_hostnames, show_duration};
 use crate::policy::requeue::NoRequeue;
 
 /// Where and how the lines will be read.
@@ -146,12 +148,52 @@ pub fn requeue_outlook(refusal: Option<NoRequeue>) -> &'static str {
 }
 
 /// For a job that is still running, and may be hanging.
-pub fn while_running(run: &Run, fault: &JobError, setting: &Setting) -> String {
+pub fn while_running(run: &Run, fault: &JobError, grace: Duration, setting: &Setting) -> String {
+    let stoppable = &run.rescue.stoppable;
+    let outlook = if stoppable
+        .iter()
+        .any(|step| step.id.is_some() && step.stop_at.is_some())
+    {
+        format!(
+            " Its steps on that GPU will be stopped in {}.",
+            show_duration(grace)
+        )
+    } else if stoppable.is_empty() && !run.rescue.has_stopped_a_step {
+        " With --gpuvet-on-fault=stop, a step on a dead GPU is ended for you.".to_owned()
+    } else {
+        String::new()
+    };
     format!(
-        "A GPU of job {} has failed, and the job may hang. {} This is not a bug in your code.",
+        "A GPU of job {} has failed, and the job may hang. {} This is not a bug in your code.{outlook}",
         run.job,
         setting.what(fault)
     )
+}
+
+pub fn stopping(run: &Run, step: Option<StepId>, fault: &JobError, setting: &Setting) -> String {
+    let (job, what) = (run.job, setting.what(fault));
+    match step {
+        Some(step) => format!("Stopping step {job}.{step}, which cannot go on. {what}"),
+        None => format!("Stopping job {job}, which cannot go on. {what}"),
+    }
+}
+
+/// For the srun of a failed step. Other ranks' timeouts have buried what the faulty node said.
+pub fn last_line(job: &QueuedJob, step: StepId) -> Option<String> {
+    let mut faults = comment::live_faults(job);
+    faults.retain(|fault| fault.steps.contains(&step));
+    let (first, later) = faults.split_first()?;
+    let others = match later {
+        [] => String::new(),
+        _ => {
+            let nodes = fold_hostnames(later.iter().map(|fault| fault.node.as_str()));
+            format!(" GPUs failed on {nodes} too.")
+        }
+    };
+    Some(format!(
+        "The first GPU to fail was on {}: {}.{others} Details: gpuvet job {}",
+        first.node, first.description, job.name
+    ))
 }
 
 /// For `--gpuvet=report`, at the end of a step with nothing new to tell.

@@ -171,8 +171,8 @@ pub fn leave_requeue_note(decision: &mut Decision, facts: &Facts) -> Flow {
     let Some(Addition::Write(text)) = comment.map(|comment| comment::add(&comment, &note)) else {
         return Ok(());
     };
-    let (order, deadline) = (Order::SetLiveComment(queued, text), decision.task.deadline);
-    decision.then([Stage::Try(DOING, Action::Order { order, deadline })])
+    let write = decision.action(Order::SetLiveComment(queued, text));
+    decision.then([Stage::Try(DOING, write)])
 }
 
 /// `sacctmgr` can only reach a job's latest run, and the verdict must not land on an innocent one.

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::Stage;
 use crate::checks::{self, LogCoverage, NodeFacts};
-use crate::model::{Cause, Depth, Finding, JobId, Mode, Record, Remedy, Signal, State, Uptime};
+use crate::model::{
+    Cause, Depth, Finding, JobId, Mode, Record, Remedy, Run, Signal, State, Uptime,
+};
 use crate::policy::inspection::{self, Trigger};
 use crate::policy::task::{Flow, JobFate, answer, ask};
 use crate::policy::{Action, Blocker, Decision, Facts, Reply, runs};
@@ -159,9 +161,7 @@ pub fn take_in(decision: &mut Decision, facts: &Facts) -> Flow {
     decision.task.could_see = results.saw_enough();
     decision.task.results = Some(Rc::new(results));
 
-    if let Trigger::JobEnds(job) = &trigger
-        && job.wants_requeue
-    {
+    if let Trigger::JobEnds(job) = &trigger {
         for record in &records {
             if let Record::RunEnded {
                 run,
@@ -169,7 +169,10 @@ pub fn take_in(decision: &mut Decision, facts: &Facts) -> Flow {
             } = record
                 && run.job == job.id
             {
-                decision.task.job = JobFate::Killed(Box::new(run.clone()));
+                decision.task.job = JobFate::Killed(Box::new(Run {
+                    wants_requeue: job.wants_requeue,
+                    ..run.clone()
+                }));
             }
         }
     }

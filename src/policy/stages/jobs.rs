@@ -1,4 +1,4 @@
-//! Acts on single jobs: lets them start or turns them away, tells them, and requeues them.
+//! Acts on single jobs: lets them start or turns them away, and requeues them.
 //!
 //! A prolog saves the hold, drains, requeues and exits 1, and each step covers a gap in the others. Slurm
 //! can lose a drain, a drain alone does not stop this job, and an exit 1 alone leaves the job held and the
@@ -8,11 +8,11 @@ use super::comments::Retries;
 use super::drain::Concern;
 use super::inspect::{self, Effort};
 use super::{BRIEFLY, Stage};
-use crate::model::{Cause, JobId, JobScript, Mode, QueuedJob, Rejection, Run};
-use crate::policy::attribution::{self, comment, wording};
+use crate::model::{JobId, JobScript, Mode, QueuedJob, Rejection, Run};
+use crate::policy::attribution::{comment, wording};
 use crate::policy::inspection::Trigger;
 use crate::policy::task::{Flow, JobFate, ask};
-use crate::policy::{Action, Decision, DrainOwner, Exit, Facts, Order, drain, reason, requeue};
+use crate::policy::{Decision, DrainOwner, Exit, Facts, Order, drain, reason, requeue};
 
 pub fn gate(decision: &mut Decision, facts: &Facts) -> Flow {
     // This inspection may have amended the verdict of the job before.
@@ -66,11 +66,7 @@ pub fn requeue_rejected(job: JobId, fault: &str, decision: &mut Decision, facts:
     let reply = ask!(decision, Job(job))?;
     match decision.or_complain("requeue the job", reply) {
         Some(Some(queued)) if requeue::after_rejection(&queued.state) => {
-            let order = Order::Tell(job, wording::rejection(facts.node, fault));
-            let tell = Action::Order {
-                order,
-                deadline: decision.task.deadline,
-            };
+            let tell = decision.action(Order::Tell(job, wording::rejection(facts.node, fault)));
             return decision.then([
                 Stage::Try("tell the job", tell),
                 Stage::Requeue(job, queued),
@@ -87,16 +83,20 @@ pub fn requeue(job: JobId, queued: QueuedJob, decision: &mut Decision, facts: &F
     let reply = decision.order(Order::Requeue(queued.clone()))?;
     let is_requeued = decision.or_complain("requeue the job", reply).is_some();
     match &decision.task.job {
-        JobFate::Killed(run) => {
-            let note = comment::requeue_note(run, facts.node).filter(|_| is_requeued);
-            decision.task.job =
-                note.map_or(JobFate::Undecided, |note| JobFate::Requeued(queued, note));
-        }
+        JobFate::Killed(_) if is_requeued => note_requeue(queued, decision, facts),
+        JobFate::Killed(_) => decision.task.job = JobFate::Undecided,
         // Slurm refuses for srun, salloc and --no-requeue jobs.
         _ if !is_requeued => note_stranded(job, decision),
         _ => {}
     }
     Ok(())
+}
+
+fn note_requeue(queued: QueuedJob, decision: &mut Decision, facts: &Facts) {
+    if let JobFate::Killed(run) = &decision.task.job {
+        let note = comment::requeue_note(run, facts.node);
+        decision.task.job = note.map_or(JobFate::Undecided, |note| JobFate::Requeued(queued, note));
+    }
 }
 
 fn note_stranded(job: JobId, decision: &mut Decision) {
@@ -106,24 +106,35 @@ fn note_stranded(job: JobId, decision: &mut Decision) {
     }
 }
 
-/// Honours `--gpuvet-requeue`.
+/// Honours `--gpuvet-requeue`, and finds out whether the job has been requeued already.
 pub fn requeue_victim(decision: &mut Decision, facts: &Facts) -> Flow {
     let JobFate::Killed(run) = &decision.task.job else {
         return Ok(());
     };
-    if requeue::refusal(run, decision.mode(facts), facts.config.jobs.max_requeues).is_some() {
+    if !is_to_be_rerun(run, decision, facts) && run.rescue.comment.is_none() {
         decision.task.job = JobFate::Undecided;
         return Ok(());
     }
     decision.then([Stage::BeginErrand, Stage::RequeueKilled(run.job)])
 }
 
-pub fn requeue_killed(job: JobId, decision: &mut Decision) -> Flow {
+pub fn is_to_be_rerun(run: &Run, decision: &Decision, facts: &Facts) -> bool {
+    let refusal = requeue::refusal(run, decision.mode(facts), facts.config.jobs.max_requeues);
+    run.wants_requeue && refusal.is_none()
+}
+
+pub fn requeue_killed(job: JobId, decision: &mut Decision, facts: &Facts) -> Flow {
     let reply = ask!(decision, Job(job))?;
     let queued = decision.or_complain("look the job up", reply).flatten();
     match (&decision.task.job, &decision.task.trigger, queued) {
+        // The note replaces this run's verdict, which must not pass for the next run's.
+        (JobFate::Killed(run), _, Some(queued)) if queued.restarts > run.restarts => {
+            note_requeue(queued, decision, facts);
+            Ok(())
+        }
         (JobFate::Killed(run), Trigger::JobEnds(ended), Some(queued))
-            if requeue::after_fault(run, ended, &queued) =>
+            if is_to_be_rerun(run, decision, facts)
+                && requeue::after_fault(run, ended, &queued) =>
         {
             decision.then([Stage::Requeue(job, queued)])
         }
@@ -132,29 +143,6 @@ pub fn requeue_killed(job: JobId, decision: &mut Decision) -> Flow {
             Ok(())
         }
     }
-}
-
-/// A job whose GPU has died often hangs, and would otherwise hear nothing until its time ran out.
-pub fn tell_victims(decision: &mut Decision, facts: &Facts) -> Flow {
-    let tell = |run: &Run| {
-        let is_uninformed =
-            run.ended.is_none() && !run.notified && attribution::cause(run) == Cause::Hardware;
-        let root = run.root().filter(|root| is_uninformed && !root.told)?;
-        let message = wording::while_running(run, root, &setting(decision, facts));
-        Some(Stage::Tell(run.job, message))
-    };
-    let messages: Vec<Stage> = decision.state.runs.iter().filter_map(tell).collect();
-    decision.begin_errand(facts);
-    decision.then(messages)
-}
-
-pub fn tell(job: JobId, message: String, decision: &mut Decision) -> Flow {
-    let reply = decision.order(Order::Tell(job, message))?;
-    let is_told = decision.or_complain("tell the job", reply).is_some();
-    if let Some(run) = decision.state.open_run(job) {
-        run.notified |= is_told;
-    }
-    Ok(())
 }
 
 pub fn setting<'a>(decision: &Decision, facts: &Facts<'a>) -> wording::Setting<'a> {

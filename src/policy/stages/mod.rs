@@ -5,18 +5,22 @@ mod drain;
 mod inspect;
 mod jobs;
 mod repair;
+mod rescue;
 mod step;
+mod watch;
 
 use std::time::Duration;
 
 use super::inspection::Trigger;
 use super::task::Flow;
-use super::{Action, Decision, Event, Facts, Initiative, Order, operator};
+use super::{Action, Decision, Event, Facts, Initiative, Order, Wake, operator};
 use crate::model::config::CommandLine;
-use crate::model::{DueComment, JobId, JobScript, JobStep, Mode, QueuedJob, RepairMethod};
+use crate::model::{DueComment, JobId, JobScript, JobStep, Mode, QueuedJob, RepairMethod, StepId};
 use comments::{Delivery, Retries};
 use drain::{Concern, Round};
 use inspect::{Effort, Probing};
+
+pub use watch::needs_watcher;
 
 /// Slurm kills a health check after 60 s, and a drain needs some of that.
 const LONGEST_SAFE_PROBE: Duration = Duration::from_secs(40);
@@ -48,9 +52,22 @@ pub enum Stage {
     RequeueVictim,
     RequeueKilled(JobId),
     LeaveRequeueNote,
-    TellVictims,
-    Tell(JobId, String),
     Conclude(JobScript),
+
+    StartGrace,
+    Rescue,
+    CommentNow {
+        job: JobId,
+        writes: u8,
+    },
+    WarnJob(JobId),
+    ChooseStop(JobId, Option<StepId>),
+    Stop(JobId, rescue::Stop),
+
+    Wake(Wake),
+    SetAlarm,
+    SitOutGrace,
+    HandOver,
 
     WriteComments(Retries),
     IdentifyJob(DueComment),
@@ -86,12 +103,15 @@ pub enum Stage {
     BeginErrand,
     /// An action that nothing depends on. The words say what could not be done.
     Try(&'static str, Action),
+    /// An action that has no answer.
+    Do(Action),
 }
 
 /// Sets the agenda, or hands an answer to the stage that waits for it.
 pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
     use Stage::*;
-    let inspect = |effort, time_for_old_gaps| [Inspect(effort, time_for_old_gaps), TakeIn, Page];
+    let inspect =
+        |effort, time_for_old_gaps| [Inspect(effort, time_for_old_gaps), TakeIn, StartGrace, Page];
     // An administrator's decision covers all that has been logged up to now.
     let overrule = |stage| vec![Inspect(Effort::LogOnly, Duration::ZERO), TakeIn, stage];
     let task = &mut decision.task;
@@ -100,7 +120,7 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
         Event::Answer(answer) => return task.answers.push(answer),
         Event::JobStarts(job) => {
             task.trigger = job.map_or(Trigger::NoJob, Trigger::JobStarts);
-            let then = [SyncDrain(Concern::Holds), GateJob];
+            let then = [SyncDrain(Concern::Holds), GateJob, HandOver];
             [&inspect(Effort::QuickWithRetry, BRIEFLY)[..], &then].concat()
         }
         Event::JobEnds(job) => {
@@ -112,6 +132,7 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
                 WriteComments(Retries::Skip),
                 LeaveRequeueNote,
                 Conclude(JobScript::Epilog),
+                HandOver,
             ];
             [&inspect(Effort::Quick, BRIEFLY)[..], &then].concat()
         }
@@ -121,22 +142,30 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
             BeforeStep(step),
             SyncDrain(Concern::News),
         ],
-        Event::StepEnds(step) => vec![
-            Observe(Duration::ZERO),
-            AfterStep(step),
-            SyncDrain(Concern::News),
-        ],
+        Event::StepEnds(step) => {
+            // srun waits for this, and then reads the comment.
+            let (job, writes) = (step.job, 0);
+            let comment = step.has_failed.then_some(CommentNow { job, writes });
+            let first = [
+                Observe(Duration::ZERO),
+                AfterStep(step),
+                SyncDrain(Concern::News),
+            ];
+            first.into_iter().chain(comment).collect()
+        }
+        Event::WatcherWakes(why) => vec![Observe(Duration::ZERO), Wake(why)],
         Event::HealthCheck => {
             let mut agenda = Vec::new();
             // The faults that hang a driver are logged too, and must not be lost with a run that is killed
             // in its probe. But until a probe has named the GPUs, a hold could not say which it is about.
             if facts.config.timeouts.probe > LONGEST_SAFE_PROBE && !decision.state.gpus.is_empty() {
                 agenda.extend(inspect(Effort::LogOnly, Duration::ZERO));
-                agenda.extend([SyncDrain(Concern::News), TellVictims]);
+                agenda.extend([SyncDrain(Concern::News), Rescue]);
             }
             agenda.extend(inspect(Effort::Quick, THOROUGHLY));
-            agenda.extend([SyncDrain(Concern::Return), TellVictims]);
+            agenda.extend([SyncDrain(Concern::Return), Rescue, HandOver]);
             agenda.extend([BeginErrand, ConsiderRepair, WriteComments(Retries::Include)]);
+            agenda.push(SitOutGrace);
             agenda
         }
         Event::Repair(initiative) => vec![LockRepair(initiative)],
@@ -171,7 +200,7 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
     use Stage::*;
     match stage {
         // Dry-run mode changes nothing outside the node's own records.
-        Page | SyncDrain(_) | RequeueVictim | TellVictims | WriteComments(_)
+        Page | SyncDrain(_) | RequeueVictim | Rescue | CommentNow { .. } | WriteComments(_)
             if decision.mode(facts) == Mode::DryRun =>
         {
             Ok(())
@@ -199,11 +228,21 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
         RequeueRejected(job, fault) => jobs::requeue_rejected(job, &fault, decision, facts),
         Requeue(job, queued) => jobs::requeue(job, queued, decision, facts),
         RequeueVictim => jobs::requeue_victim(decision, facts),
-        RequeueKilled(job) => jobs::requeue_killed(job, decision),
+        RequeueKilled(job) => jobs::requeue_killed(job, decision, facts),
         LeaveRequeueNote => comments::leave_requeue_note(decision, facts),
-        TellVictims => jobs::tell_victims(decision, facts),
-        Tell(job, message) => jobs::tell(job, message, decision),
         Conclude(script) => jobs::conclude(script, decision, facts),
+
+        StartGrace => rescue::start_grace(decision, facts),
+        Rescue => rescue::begin(decision, facts),
+        CommentNow { job, writes } => rescue::comment(job, writes, decision, facts),
+        WarnJob(job) => rescue::warn(job, decision, facts),
+        ChooseStop(job, step) => rescue::choose_stop(job, step, decision, facts),
+        Stop(job, stop) => rescue::stop(job, stop, decision),
+
+        Wake(why) => watch::wake(why, decision, facts),
+        SetAlarm => watch::set_alarm(decision, facts),
+        SitOutGrace => watch::sit_out_grace(decision, facts),
+        HandOver => watch::hand_over(decision, facts),
 
         WriteComments(retries) => comments::write_all(retries, decision, facts),
         IdentifyJob(due) => comments::identify_job(due, decision, facts),
@@ -253,6 +292,10 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
         Try(doing, action) => {
             let reply = decision.perform(action)?;
             decision.or_complain(doing, reply);
+            Ok(())
+        }
+        Do(action) => {
+            decision.actions.push(action);
             Ok(())
         }
     }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::jobs::setting;
 use super::{Stage, inspect};
-use crate::model::{Blame, JobId, JobStep, Mode, Run, StepMode};
+use crate::model::{Blame, JobError, JobId, JobStep, KernelLog, Mode, Run, StepMode};
 use crate::policy::attribution::comment::{self, Entry};
 use crate::policy::attribution::{self, health, wording};
 use crate::policy::task::{Flow, ask};
-use crate::policy::{Decision, Exit, Facts, requeue};
+use crate::policy::{Decision, Exit, Facts, requeue, stopping};
 
 // Both are inside the plugin's deadlines.
 const TIME_FOR_SLURM_AT_START: Duration = Duration::from_secs(1);
@@ -33,6 +33,11 @@ pub fn before(step: &JobStep, decision: &mut Decision, facts: &Facts) -> Flow {
         let lines = wording::before_step(&run, fault, is_refused, &setting(decision, facts));
         say(step, lines, decision)?;
     }
+    let gpus = stopping::gpus_of(step, &run, &decision.state.gpus);
+    let choice = step.on_fault.unwrap_or(facts.config.jobs.on_fault);
+    if let Some(run) = decision.state.open_run(step.job) {
+        stopping::note_start(run, step, gpus, choice, facts.now.uptime);
+    }
     let is_a_rerun = step.is_batch && run.wants_requeue && run.restarts > 0;
     decision.then((is_a_rerun && may_speak(step)).then_some(Stage::ExplainRerun(run.job)))
 }
@@ -45,6 +50,7 @@ pub fn after(step: &JobStep, decision: &mut Decision, facts: &Facts) -> Flow {
             decision,
         );
     };
+    note_end(step, &run, decision, facts);
     // A quiet step leaves the news for one that may speak.
     let saved_run = decision
         .state
@@ -76,7 +82,26 @@ pub fn after(step: &JobStep, decision: &mut Decision, facts: &Facts) -> Flow {
     }
 }
 
-/// Takes in the log, and returns the job's run. With nothing new there, a step writes nothing.
+fn note_end(step: &JobStep, run: &Run, decision: &mut Decision, facts: &Facts) {
+    let has_gpus = !stopping::gpus_of(step, run, &decision.state.gpus).is_empty();
+    let is_news = |error: &JobError| error.blame == Blame::Hardware && !error.told;
+    let is_hit =
+        run.errors.iter().any(is_news) || attribution::standing_fault(run, &step.gpus).is_some();
+    let Some(run) = decision.state.open_run(step.job) else {
+        return;
+    };
+    if let Some(id) = step
+        .id
+        .filter(|_| step.has_failed && step.spans_nodes && has_gpus && is_hit)
+    {
+        stopping::note_hit(run, id);
+    }
+    if step.is_last {
+        stopping::note_end(run, step, facts.now.uptime);
+    }
+}
+
+/// Takes in the log, and returns the job's run. With nothing new there, the cursor is not saved.
 fn catch_up(
     step: &JobStep,
     time_for_slurm: Duration,
@@ -86,7 +111,7 @@ fn catch_up(
     decision.task.last_deadline = Some(facts.clock.plus(time_for_slurm));
     decision.begin_errand(facts);
     let log = decision.task.observation.as_ref().map(|seen| &seen.log);
-    if log.is_some_and(|log| !log.events.is_empty() || !log.gaps.is_empty()) {
+    if log.is_some_and(KernelLog::has_news) {
         inspect::take_in(decision, facts)?;
     }
     Ok(decision.state.open_run(step.job).cloned())

@@ -1,0 +1,124 @@
+//! The process that waits on the kernel log while jobs run, and feeds the same loop as the hooks.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::time::{Duration, SystemTime};
+use std::{env, thread};
+
+use super::{Real, run};
+use crate::host::changes::{Changes, Identity};
+use crate::host::{DEFAULT_PATH, Deadline, Lock, NodeOptions, process};
+use crate::model::config::Paths;
+use crate::policy::{Event, Wake, needs_watcher};
+
+/// Whoever asks if a watcher runs holds its lock for a moment.
+const TIME_FOR_THE_LOCK: Duration = Duration::from_millis(200);
+/// A flood of lines is taken in batches, and cannot keep a core busy.
+const REST: Duration = Duration::from_millis(30);
+/// An editor or a package manager replaces a file in several steps.
+const TIME_TO_SETTLE: Duration = Duration::from_millis(200);
+
+enum Ending {
+    Over,
+    /// The program, its configuration or the log has been replaced, or a job has just come.
+    StartAfresh,
+}
+
+fn lock_file(paths: &Paths) -> PathBuf {
+    paths.run_dir().join("watcher.lock")
+}
+
+pub fn is_running(paths: &Paths) -> bool {
+    Lock::is_held(&lock_file(paths))
+}
+
+/// The watcher hears of any change to its lock's file. If there is none, there is no watcher.
+pub(super) fn wake(paths: &Paths) {
+    let _ = File::open(lock_file(paths)).and_then(|file| file.set_modified(SystemTime::now()));
+}
+
+pub(super) fn main(options: &NodeOptions) -> ExitCode {
+    // The kernel calls us "exe", after the link that we were started through.
+    let _ = fs::write("/proc/self/comm", "gpuvet-watcher");
+    // The hooks report a faulty configuration.
+    let (Ok(config), Ok(program)) = (options.load(), env::current_exe()) else {
+        return ExitCode::FAILURE;
+    };
+    let node = options.node();
+    let mut real = Real::new(&node, &config, |_| {});
+    match watch(&mut real, options, &program) {
+        Ok(Ending::Over) => return ExitCode::SUCCESS,
+        Ok(Ending::StartAfresh) => {
+            thread::sleep(TIME_TO_SETTLE);
+            let error = Command::new(program).args(env::args_os().skip(1)).exec();
+            real.complain(format_args!("the watcher could not start afresh: {error}"));
+        }
+        Err(error) => real.complain(format_args!("cannot watch the kernel log: {error}")),
+    }
+    ExitCode::FAILURE
+}
+
+fn watch(real: &mut Real, options: &NodeOptions, program: &Path) -> io::Result<Ending> {
+    let (config, paths) = (real.config, &real.config.paths);
+    if !needs_watcher(&real.store.read(), config) {
+        return Ok(Ending::Over);
+    }
+    let lock_file = lock_file(paths);
+    let lock = match Lock::take(&lock_file, Deadline::after(TIME_FOR_THE_LOCK)) {
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => return Ok(Ending::Over),
+        lock => lock?,
+    };
+    let kmsg = paths.on_host("dev/kmsg");
+    let config_file = options.config.as_deref().unwrap_or(DEFAULT_PATH.as_ref());
+    let files = [&lock_file, &kmsg, program, config_file];
+    let changes = Changes::to(&files, &paths.state_dir)?;
+    let identities = files.map(Identity::of);
+    real.inspector.follow_the_log();
+
+    let (mut why, mut alarm) = (Wake::Called, None);
+    loop {
+        if Identity::of(&lock_file) != identities[0] {
+            return Ok(Ending::Over);
+        }
+        if files.map(Identity::of) != identities || !options.load().is_ok_and(|now| now == *config)
+        {
+            return Ok(Ending::StartAfresh);
+        }
+        let process = run(Event::WatcherWakes(why), real);
+        if !needs_watcher(&process.state, config) {
+            break;
+        }
+        if why == Wake::Called || process.task.alarm.is_some() {
+            alarm = process.task.alarm.map(Deadline::from);
+        }
+        drop(process);
+        process::reap_children();
+
+        let log = real.inspector.followed_log()?;
+        let is_behind = log.is_behind;
+        if !is_behind && why == Wake::KernelMessage {
+            thread::sleep(REST);
+        }
+        let limit = if is_behind {
+            Some(Deadline::after(Duration::ZERO))
+        } else {
+            alarm
+        };
+        let is_called = changes.wait(log.device, limit)? || alarm.is_some_and(Deadline::has_passed);
+        why = if is_called {
+            Wake::Called
+        } else {
+            Wake::KernelMessage
+        };
+    }
+
+    // A prolog that came just now has seen the lock held, and relies on us.
+    drop(lock);
+    match needs_watcher(&real.store.read(), config) {
+        true => Ok(Ending::StartAfresh),
+        false => Ok(Ending::Over),
+    }
+}
