@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use regex::Regex;
+use regex::RegexBuilder;
 use walkdir::WalkDir;
 
 /// Each folder, and the others that it may import.
@@ -21,7 +21,7 @@ const LAYERS: [(&str, &str); 9] = [
 
 /// Every match of `pattern` in a folder's code, less its tests, as `file: first group`.
 fn uses(folder: &str, pattern: &str) -> Vec<String> {
-    let pattern = Regex::new(pattern).unwrap();
+    let pattern = RegexBuilder::new(pattern).unicode(false).build().unwrap();
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let mut found = Vec::new();
     for file in WalkDir::new(src.join(folder))

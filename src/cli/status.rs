@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::output::{BAD, GOOD, STRONG, WARNING, local_time};
 use super::{Common, Exit, Outcome};
 use crate::cli::Node;
+use crate::hooks::watcher;
 use crate::model::{Certainty, Check, GpuId, Hold, JobId, Mode, Remedy, counted};
 use crate::policy::{self, DrainOwner, Event, advice, reason};
 
@@ -25,6 +26,7 @@ struct Status {
     slurm: Option<InSlurm>,
     slurm_error: Option<String>,
     jobs: Vec<JobId>,
+    watched: bool,
     next: Option<String>,
     command: Option<String>,
 }
@@ -56,7 +58,8 @@ impl Status {
         // The next hook may find a pause over or a hold resumed, so the saved state alone would mislead.
         let (process, dry_run) = node.dry_run(Event::Status);
         let (state, policy) = (&process.state, node.config.policy());
-        let is_of_interest = !node.state.holds.is_empty() || node.state.awaits_resume();
+        let is_of_interest =
+            !state.holds.is_empty() || !node.state.holds.is_empty() || node.state.awaits_resume();
         let asked = is_of_interest.then(|| node.slurm.node(&node.name));
         let view = asked.as_ref().and_then(|answer| answer.as_ref().ok());
 
@@ -77,7 +80,7 @@ impl Status {
             mode: state.mode(&policy),
             held: state.turns_jobs_away(&policy),
             paused_until: state.pause.map(|pause| pause.until),
-            last_look: state.last_inspection.as_ref().map(|look| look.wall),
+            last_look: node.state.last_inspection.as_ref().map(|look| look.wall),
             holds: state
                 .holds
                 .iter()
@@ -99,6 +102,7 @@ impl Status {
                 .filter(|run| run.ended.is_none())
                 .map(|run| run.job)
                 .collect(),
+            watched: watcher::is_running(&node.config.paths),
             next,
             command: command.flatten(),
         }
@@ -127,9 +131,14 @@ impl fmt::Display for Status {
         match self.last_look {
             Some(time) => writeln!(
                 f,
-                " (last looked at {}, {} running)",
+                " (last looked at {}, {} running, {})",
                 local_time(time),
-                counted(self.jobs.len(), "job")
+                counted(self.jobs.len(), "job"),
+                if self.watched {
+                    "watched"
+                } else {
+                    "not watched"
+                }
             )?,
             None => writeln!(f, " (no hook has run here yet)")?,
         }

@@ -90,18 +90,17 @@ impl Step {
             is_last: self.last,
             has_failed: self.failed,
         };
-        let outcome = match self.edge {
+        let exit = match self.edge {
             Edge::Start => on_the_node(Event::StepStarts(step), options),
             Edge::End => on_the_node(Event::StepEnds(step), options),
-            Edge::LastLine => in_srun(&step, options),
+            Edge::LastLine => {
+                if let Some(line) = last_line(&step, options) {
+                    tell_the_user(&line);
+                }
+                Exit::Pass
+            }
         };
-        outcome.map_or_else(
-            |error| {
-                let _ = writeln!(io::stderr(), "gpuvet: {error}");
-                ExitCode::from(2)
-            },
-            |exit| ExitCode::from(exit as u8),
-        )
+        ExitCode::from(exit as u8)
     }
 }
 
@@ -109,21 +108,18 @@ fn tell_the_user(line: &str) {
     let _ = writeln!(io::stdout(), "gpuvet: {line}");
 }
 
-fn on_the_node(event: Event, options: &NodeOptions) -> anyhow::Result<Exit> {
+fn on_the_node(event: Event, options: &NodeOptions) -> Exit {
     process::ignore_termination();
-    let (node, config) = (options.node(), options.load()?);
-    let process = run(event, &mut Real::new(&node, &config, tell_the_user));
-    Ok(process.exit.unwrap_or_default())
+    let (node, loaded) = (options.node(), options.load());
+    let config_is_broken = loaded.is_err();
+    let config = loaded.unwrap_or_else(|_| options.salvage());
+    let mut real = Real::new(&node, &config, tell_the_user);
+    real.config_is_broken = config_is_broken;
+    run(event, &mut real).exit.unwrap_or_default()
 }
 
 /// A user can read no node's state, so the verdict comes from the job's comment.
-fn in_srun(step: &JobStep, options: &NodeOptions) -> anyhow::Result<Exit> {
-    let job = Slurm::new(&options.load_if_permitted()?).queued_job(&step.job.to_string())?;
-    if let Some(line) = job
-        .zip(step.id)
-        .and_then(|(job, id)| wording::last_line(&job, id))
-    {
-        tell_the_user(&line);
-    }
-    Ok(Exit::Pass)
+fn last_line(step: &JobStep, options: &NodeOptions) -> Option<String> {
+    let job = Slurm::new(&options.salvage()).queued_job(&step.job.to_string());
+    wording::last_line(&job.ok()??, step.id?)
 }

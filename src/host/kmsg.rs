@@ -167,10 +167,9 @@ impl<'a> KmsgReader<'a> {
         let journal = journal_for(TIME_FOR_NEW_GAPS);
         self.find_events(&journal, &mut log);
 
-        let has_open_runs = state.runs.iter().any(|run| run.ended.is_none());
+        // It may have killed a job, or be a fault that no reboot cures.
         if let Some(cursor) = &state.cursor
             && cursor.boot != self.end.boot
-            && has_open_runs
         {
             let until_the_crash = LogGap {
                 boot: cursor.boot.clone(),

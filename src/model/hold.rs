@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::released::{SavedHold, SavedRepair};
-use super::{BootId, Check, Drain, Evidence, GpuId, Moment, Remedy, RunningTime, Symptom, Uptime};
+use super::{
+    BootId, Check, Drain, Evidence, GpuId, Moment, Remedy, RunningTime, Signal, Symptom, Uptime,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "SavedHold", into = "SavedHold")]
@@ -45,6 +47,11 @@ impl Hold {
         self.symptom.summary = format!("{}, {why}", self.symptom.summary);
         self.drain.remedy = Remedy::Service;
         self.drain.evidence = Evidence::Event;
+    }
+
+    /// Whether it only stands in for a hold that a later release has saved, and that we cannot read.
+    pub fn is_a_stand_in(&self) -> bool {
+        self.symptom.signal == Signal::KernelLog && self.symptom.logged.is_none()
     }
 
     /// The controller on which an administrator's resume would end this hold, if any.

@@ -25,7 +25,7 @@ pub enum Event {
     Pause(Duration),
     /// Inspects and drains as a job's hook does, with no job.
     Check,
-    /// What a health check does after an inspection that finds nothing new.
+    /// What a health check does if its probe finds nothing new.
     Status,
     /// Reads everything about the node, and judges nothing.
     Survey,

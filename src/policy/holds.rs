@@ -146,7 +146,7 @@ fn take_ended(
 
 fn release_for(hold: &Hold, seen: &Inspection) -> Option<Release> {
     let Symptom { signal, gpu, .. } = &hold.symptom;
-    if seen.policy.disabled.contains(&signal.check()) {
+    if seen.policy.disabled.contains(&signal.check()) && !hold.is_a_stand_in() {
         return Some(Release::CheckDisabled);
     }
     if gpu.as_ref().is_some_and(|gpu| is_replaced(gpu, seen)) {
@@ -197,7 +197,8 @@ fn raise(state: &mut State, mode: Mode, symptom: &Symptom, drain: Drain, now: &M
         Mode::Enforce => &mut state.holds,
         Mode::DryRun => &mut state.dry_run_holds,
     };
-    let is_held = |hold: &&mut Hold| hold.symptom.is_the_same_fault(symptom);
+    let is_held =
+        |hold: &&mut Hold| hold.symptom.is_the_same_fault(symptom) && !hold.is_a_stand_in();
     if let Some(hold) = holds.iter_mut().find(is_held) {
         merge(hold, fresh);
         state.last_serial = state.last_serial.max(hold.serial);

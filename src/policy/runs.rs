@@ -22,7 +22,9 @@ pub fn update(
 ) -> Vec<Record> {
     if let Trigger::JobEnds(job) = trigger {
         // The epilog runs even where the prolog did not, and on some releases it can run twice.
-        let has_ended = |&(id, restarts): &(JobId, u32)| id == job.id && restarts >= job.restarts;
+        // By the second time, the job may have been requeued.
+        let has_ended =
+            |&(id, restarts): &(JobId, u32)| id == job.id && job.restarts <= restarts + 1;
         let is_a_repeat = state.ended_jobs.iter().any(has_ended);
         remember_end(state, job.id, job.restarts);
         if !is_a_repeat && !state.runs.iter().any(|run| run.job == job.id) {
@@ -85,8 +87,8 @@ pub fn close_after_crash(
     let mut records = attribute_to_runs(&mut state.runs, errors);
     let runs = std::mem::take(&mut state.runs).into_iter();
     for mut run in runs.filter(|run| run.ended.is_none()) {
-        // Slurm runs its epilog once the node is back, by when it may have requeued the job.
-        remember_end(state, run.job, run.restarts + 1);
+        // Slurm runs its epilog once the node is back.
+        remember_end(state, run.job, run.restarts);
         cast_doubt(&mut run, Some(Doubt::NodeWentDown));
         records.push(close(&mut run, last_seen));
     }

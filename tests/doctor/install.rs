@@ -16,7 +16,10 @@ fn make(arguments: &[&str]) -> Outcome {
     let release = target.path().join("release");
     fs::create_dir(&release).unwrap();
     let hooks = [Hook::Prolog, Hook::Epilog, Hook::Healthcheck].map(Hook::program);
-    for name in ["gpuvet", "libgpuvet.so"].into_iter().chain(hooks) {
+    for name in ["gpuvet", "gpuvet-step", "libgpuvet.so"]
+        .into_iter()
+        .chain(hooks)
+    {
         symlink(built(name), release.join(name)).unwrap();
     }
     run(Command::new("make")

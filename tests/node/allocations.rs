@@ -275,7 +275,7 @@ fn root_can_name_an_array_task_as_its_user_does() {
     node.stub("sacct", "echo '16|14_3|test|FAILED|10|20|n1||'");
     assert_eq!(cause(), "application");
     node.stub("sacct", "exit 1");
-    node.stub("squeue", "echo '16|14_3|FAILED|n1|None'");
+    node.stub("squeue", "echo '16|14_3|FAILED|n1|None|0|10||'");
     assert_eq!(cause(), "application");
 }
 
@@ -283,7 +283,7 @@ fn root_can_name_an_array_task_as_its_user_does() {
 fn a_comment_waits_until_accounting_can_tell_a_task_from_its_array() {
     let node = Node::new(Board::L40s).with_config("timeouts.slurm = '60s'");
     let [asked, comment] = ["asked", "comment"].map(|name| node.dir().join(name));
-    node.stub("squeue", "echo '14|14_3|FAILED|n1|None'");
+    node.stub("squeue", "echo '14|14_3|FAILED|n1|None|0|10||'");
     node.stub(
         "sacct",
         &format!(

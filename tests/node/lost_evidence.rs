@@ -127,5 +127,10 @@ fn a_late_epilog_adds_no_second_verdict_to_the_history() {
     node.later(600);
     node.healthcheck().success();
     node.epilog(&Job::new(1)).success();
-    assert_eq!(node.ask(&["history", "--jobs"]).list("/entries").len(), 1);
+    let after_a_requeue = Job::new(1).env("SLURM_JOB_RESTART_COUNT", 1);
+    node.epilog(&after_a_requeue).success();
+    let history = node.ask(&["history", "--jobs"]);
+    let entries = history.list("/entries");
+    let verdicts = entries.iter().filter(|entry| entry["event"] == "run-ended");
+    assert_eq!(verdicts.count(), 1);
 }

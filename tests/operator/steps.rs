@@ -66,7 +66,7 @@ fn only_a_job_that_will_be_rerun_is_told_so() {
         ),
     ] {
         let node = node().with_config(setting);
-        node.stub("squeue", &format!("echo '1|1|{state}'"));
+        node.stub("squeue", &format!("echo '1|1|{state}|0|10||'"));
         node.prolog(&Job::new(1).env("SPANK_GPUVET_REQUEUE", 1))
             .success();
         node.xid(0, 79);

@@ -9,13 +9,15 @@ use strum::VariantArray;
 use super::events::Event::{self, *};
 use super::machine::Kind;
 
-const ROUTINE: [(Event, usize); 12] = [
+const ROUTINE: [(Event, usize); 14] = [
     (JobIsAllocated, 24),
     (JobMovesOn, 24),
     (TimePasses, 16),
     (HealthCheck, 12),
     (ControllerRecovers, 12),
     (GpuFails, 5),
+    (WatcherWakes, 16),
+    (StepStarts, 12),
     (StepEnds, 4),
     (RebootMovesOn, 4),
     (FabricJoins, 4),

@@ -73,6 +73,7 @@ pub struct Controller {
     pub is_slow: bool,
     /// What accounting has for each job.
     pub comments: BTreeMap<JobId, String>,
+    pub live_comments: BTreeMap<String, String>,
     pub jobs: Vec<(JobId, Phase)>,
     /// Other nodes that gpuvet has just drained on inference.
     pub others_out: usize,

@@ -40,6 +40,10 @@ impl Place for Directory {
         self.saved = Some(saved.clone());
         Ok(())
     }
+
+    fn discard(&mut self) {
+        self.saved = None;
+    }
 }
 
 pub type Disk = Copies<Directory>;

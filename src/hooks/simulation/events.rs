@@ -9,13 +9,15 @@ use super::disk::Mount;
 use super::executor::{Shadow, Simulated};
 use super::life::{Life, Program};
 use super::machine::{GPUS, Kind};
+use super::steps::StepName;
 use super::world::{Visit, World};
 use crate::checks::xid::INCIDENT_WINDOW;
-use crate::model::{JobId, Remedy};
-use crate::policy::Initiative;
-use crate::{hooks, policy};
+use crate::hooks;
+use crate::model::{JobId, Remedy, StepId};
+use crate::policy::{self, Initiative};
 
 const MOST_JOBS: usize = 3;
+const MOST_STEPS: usize = 3;
 const MOST_FAULTS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
@@ -23,8 +25,10 @@ pub enum Event {
     TimePasses,
     JobIsAllocated,
     JobMovesOn,
+    StepStarts,
     StepEnds,
     HealthCheck,
+    WatcherWakes,
     RebootMovesOn,
     FabricJoins,
     SightReturns,
@@ -81,11 +85,24 @@ impl Life {
                 controller.jobs.push((id, Phase::Allocated));
             }
             Event::JobMovesOn => self.move_a_job_on()?,
+            Event::StepStarts => {
+                require(self.has_room() && self.world.steps.len() < MOST_STEPS)?;
+                let (job, phase) = *self.world.dice.choice(&self.world.controller.jobs)?;
+                require(phase == Phase::Running)?;
+                let name = StepName(job, StepId(self.steps as u32));
+                self.world.add_step(name);
+                self.start(Program::StepStart(name));
+            }
             Event::StepEnds => {
                 require(self.has_room())?;
-                let mut jobs = self.world.controller.jobs.iter();
-                let (job, _) = *jobs.find(|job| job.1 == Phase::Running)?;
-                self.start(Program::Step(job));
+                let place = self.world.steps.iter().position(|step| step.has_begun)?;
+                self.start(Program::StepEnd(self.world.steps[place].name));
+                self.world.steps.remove(place);
+            }
+            Event::WatcherWakes => {
+                require(!self.watcher_is_awake())?;
+                let why = self.world.wake_watcher()?;
+                self.start(Program::Watcher(why));
             }
             Event::HealthCheck => {
                 require(self.has_room())?;
@@ -120,6 +137,7 @@ impl Life {
             Phase::InProlog | Phase::InEpilog => return None,
         };
         self.world.controller.move_job(id, next);
+        self.world.steps.retain(|step| step.name.0 != id);
         self.start(program);
         Some(())
     }
@@ -151,6 +169,7 @@ impl World {
                 let fault = self.dice.choice(&self.machine.faults)?.clone();
                 require(now < fault.arose + INCIDENT_WINDOW)?;
                 self.machine.log(fault.slot, fault.kind.xid()?, None, now);
+                self.hit_steps(fault.kind, fault.slot, false);
                 self.referee.fault_shows(fault.kind, fault.slot);
             }
             Event::ApplicationFails => {
@@ -285,6 +304,7 @@ impl World {
             _ => kind.cure(),
         };
         self.tell(format_args!("{kind:?} on GPU{slot}, until {cure}"));
+        self.hit_steps(kind, slot, !gpu.has_ever_failed);
         self.machine.fail(kind, slot, cure, self.now);
         self.referee.fault_shows(kind, slot);
         Some(())
@@ -315,6 +335,7 @@ impl World {
     fn pause(&mut self, length: Duration) -> Option<()> {
         self.overrule(policy::Event::Pause(length))?;
         self.referee.paused_until = self.now + length;
+        self.excuse_steps();
         Some(())
     }
 

@@ -108,6 +108,14 @@ impl Executor for Simulated<'_> {
                 self.world.repair_is_wanted = true;
                 done
             }
+            Action::StartWatcher => {
+                self.world.start_watcher();
+                done
+            }
+            Action::WakeWatcher => {
+                self.world.watcher.as_mut()?.is_called = true;
+                return None;
+            }
             Action::Run { command, .. } => {
                 let works = match command == self.world.config.repair.reset_command {
                     true => self.reset(),
@@ -132,9 +140,11 @@ impl Executor for Simulated<'_> {
 impl Simulated<'_> {
     fn is_in_a_job(&self) -> bool {
         match self.program {
-            Program::Step(_) => true,
+            Program::StepStart(_) | Program::StepEnd(_) => true,
             Program::Prolog(_) | Program::Epilog(_) => self.world.scripts_run_in_job,
-            Program::HealthCheck | Program::Repair(_) | Program::Operator => false,
+            Program::HealthCheck | Program::Watcher(_) | Program::Repair(_) | Program::Operator => {
+                false
+            }
         }
     }
 
@@ -165,7 +175,18 @@ impl Simulated<'_> {
                 ..Sight::default()
             };
         }
-        machine.read_log(state, &mut shadow.sight, self.world.now);
+        let is_the_watcher = matches!(self.program, Program::Watcher(_));
+        let watcher = self.world.watcher.as_mut().filter(|_| is_the_watcher);
+        let cursor = watcher.as_ref().and_then(|watcher| watcher.cursor.clone());
+        let state = State {
+            cursor: cursor.or(state.cursor.clone()),
+            last_inspection: state.last_inspection.clone(),
+            ..State::default()
+        };
+        machine.read_log(&state, &mut shadow.sight, self.world.now);
+        if let Some(watcher) = watcher {
+            watcher.cursor = Some(shadow.sight.observation.log.end.clone());
+        }
         Answer::Observation(Ok(Rc::new(shadow.sight.observation.clone())))
     }
 
@@ -233,6 +254,7 @@ impl Simulated<'_> {
             Question::Job(id) => Answer::Job(reply.map(|()| {
                 Some(QueuedJob {
                     number: id.to_string(),
+                    name: id.to_string(),
                     state: if is_running(id) {
                         "RUNNING"
                     } else {
@@ -242,7 +264,14 @@ impl Simulated<'_> {
                     ..QueuedJob::default()
                 })
             })),
-            Question::LiveComment(_) => Answer::LiveComment(reply.map(|()| String::new())),
+            Question::LiveComment(job) => {
+                let comment = controller.live_comments.get(&job.name).cloned();
+                Answer::LiveComment(reply.map(|()| comment.unwrap_or_default()))
+            }
+            Question::RunningSteps(job) => {
+                Answer::RunningSteps(reply.map(|()| self.world.running_steps(&job.name)))
+            }
+            Question::HasAccountedSteps(_) => Answer::HasAccountedSteps(reply.map(|()| true)),
             Question::AccountedRuns(id) => Answer::AccountedRuns(reply.map(|()| {
                 Some(vec![AccountedRun {
                     number: id.to_string(),
@@ -261,6 +290,8 @@ impl Simulated<'_> {
         let (world, asked) = (&mut *self.world, self.shadow.asked);
         if let Order::Drain(reason) = &order {
             world.referee.node_is_taken_out(self.shadow.began, reason);
+            let is_the_watcher = matches!(self.program, Program::Watcher(_));
+            world.visit_if(is_the_watcher, Visit::DrainedByTheWatcher);
         }
         match order {
             Order::Drain(_) | Order::Resume => world.send(Sent { order, asked })?,
@@ -272,7 +303,11 @@ impl Simulated<'_> {
                 world.controller.comments.insert(job, text);
                 world.visit(Visit::Commented);
             }
-            Order::Tell(..) | Order::SetLiveComment(..) => {}
+            Order::SetLiveComment(job, text) => {
+                world.controller.live_comments.insert(job.name, text);
+            }
+            Order::Cancel(name) => world.cancel(&name),
+            Order::Tell(..) => {}
         }
         answer
     }

@@ -39,6 +39,8 @@ pub enum Flaw {
     AGraverHoldPagesNobody,
     AFailedCommentIsDropped,
     TheHigherGenerationAlwaysWins,
+    AnOldFaultStopsANewStep,
+    TheWatcherSetsNoAlarm,
 }
 
 impl Simulated<'_> {
@@ -116,6 +118,13 @@ impl Simulated<'_> {
                     hold.page_due &= earlier.is_none_or(|earlier| earlier.page_due);
                 }
             }
+            (Some(Flaw::AnOldFaultStopsANewStep), _) => {
+                let steps = state
+                    .runs
+                    .iter_mut()
+                    .flat_map(|run| &mut run.rescue.stoppable);
+                steps.for_each(|step| step.since = Uptime::default());
+            }
             (Some(Flaw::AnExit1IsNotRecorded), _) => state.our_drain.failed_hooks.clear(),
             (Some(Flaw::TheClaimEndsWithTheResume), _) if state.our_drain.lifted.is_some() => {
                 state.our_drain = Default::default();
@@ -157,8 +166,8 @@ impl Simulated<'_> {
 
 /// Passes once some life breaks the promise with the flaw, and keeps them all without it.
 #[track_caller]
-fn assert_breaks(flaw: Flaw, promise: Promise, fault: Kind, troubles: &[Event]) {
-    let climate = Climate::of(&[fault], troubles);
+fn assert_breaks(flaw: Flaw, promise: Promise, faults: &[Kind], troubles: &[Event]) {
+    let climate = Climate::of(faults, troubles);
     let broken = |seed, flaw| Life::live(seed, &climate, flaw, false).world.referee.broken;
     let seed = (0..MOST_LIVES)
         .find(|seed| broken(*seed, Some(flaw)).is_some_and(|(broken, _)| broken == promise))
@@ -170,13 +179,18 @@ fn assert_breaks(flaw: Flaw, promise: Promise, fault: Kind, troubles: &[Event]) 
 #[test]
 fn holds_must_be_kept() {
     let flaw = Flaw::HoldsAreNotKept;
-    assert_breaks(flaw, NoJobStartsOnAFault, Xid119, &[AdministratorResumes]);
+    assert_breaks(
+        flaw,
+        NoJobStartsOnAFault,
+        &[Xid119],
+        &[AdministratorResumes],
+    );
 }
 
 #[test]
 fn a_service_hold_must_outlast_a_reboot() {
     let flaw = Flaw::ARebootEndsAServiceHold;
-    assert_breaks(flaw, NoFaultyNodeIsResumed, Xid64, &[PowerCut]);
+    assert_breaks(flaw, NoFaultyNodeIsResumed, &[Xid64], &[PowerCut]);
 }
 
 #[test]
@@ -185,7 +199,7 @@ fn a_stale_probe_must_not_count() {
     assert_breaks(
         flaw,
         NoJobStartsOnAFault,
-        DeadLink,
+        &[DeadLink],
         &[
             HealthCheck,
             GpuFails,
@@ -199,31 +213,41 @@ fn a_stale_probe_must_not_count() {
 #[test]
 fn the_cursor_must_not_pass_a_fault_that_is_not_held() {
     let flaw = Flaw::TheCursorRunsAhead;
-    assert_breaks(flaw, NoJobStartsOnAFault, Xid119, &[StepEnds, Clear]);
+    assert_breaks(flaw, NoJobStartsOnAFault, &[Xid119], &[StepEnds, Clear]);
 }
 
 #[test]
 fn application_errors_must_not_drain() {
     let flaw = Flaw::ApplicationErrorsDrain;
-    assert_breaks(flaw, NoHealthyNodeIsDrained, DeadLink, &[ApplicationFails]);
+    assert_breaks(
+        flaw,
+        NoHealthyNodeIsDrained,
+        &[DeadLink],
+        &[ApplicationFails],
+    );
 }
 
 #[test]
 fn certain_faults_must_ignore_the_budget() {
     let flaw = Flaw::TheBudgetSparesCertainFaults;
-    assert_breaks(flaw, NoJobStartsOnAFault, PendingRemap, &[OtherNodesChange]);
+    assert_breaks(
+        flaw,
+        NoJobStartsOnAFault,
+        &[PendingRemap],
+        &[OtherNodesChange],
+    );
 }
 
 #[test]
 fn a_lost_drain_must_not_pass_for_a_resume() {
     let flaw = Flaw::ALostDrainPassesForAResume;
-    assert_breaks(flaw, NoJobStartsOnAFault, Xid119, &[ControllerRestarts]);
+    assert_breaks(flaw, NoJobStartsOnAFault, &[Xid119], &[ControllerRestarts]);
 }
 
 #[test]
 fn an_answer_must_come_from_one_controller() {
     let flaw = Flaw::ARestartDuringTheQuestionIsMissed;
-    assert_breaks(flaw, NoJobStartsOnAFault, Xid119, &[ControllerRestarts]);
+    assert_breaks(flaw, NoJobStartsOnAFault, &[Xid119], &[ControllerRestarts]);
 }
 
 #[test]
@@ -232,7 +256,7 @@ fn an_old_answer_must_not_cover_a_new_hold() {
     assert_breaks(
         flaw,
         NoJobStartsOnAFault,
-        Xid119,
+        &[Xid119],
         &[
             AdministratorResumes,
             AdministratorResumes,
@@ -245,7 +269,7 @@ fn an_old_answer_must_not_cover_a_new_hold() {
 #[test]
 fn hooks_must_take_turns() {
     let flaw = Flaw::HooksDoNotTakeTurns;
-    assert_breaks(flaw, NoJobStartsOnAFault, Xid119, &[HealthCheck]);
+    assert_breaks(flaw, NoJobStartsOnAFault, &[Xid119], &[HealthCheck]);
 }
 
 #[test]
@@ -254,7 +278,7 @@ fn the_prefix_must_not_prove_ownership() {
     assert_breaks(
         flaw,
         NoForeignReasonIsTouched,
-        DeadLink,
+        &[DeadLink],
         &[AdministratorDrains],
     );
 }
@@ -262,13 +286,23 @@ fn the_prefix_must_not_prove_ownership() {
 #[test]
 fn a_prolog_error_must_match_our_own_exit() {
     let flaw = Flaw::AnyPrologErrorIsOurs;
-    assert_breaks(flaw, NoForeignReasonIsTouched, DeadLink, &[SitePrologFails]);
+    assert_breaks(
+        flaw,
+        NoForeignReasonIsTouched,
+        &[DeadLink],
+        &[SitePrologFails],
+    );
 }
 
 #[test]
 fn an_exit_1_must_be_recorded() {
     let flaw = Flaw::AnExit1IsNotRecorded;
-    assert_breaks(flaw, ARepairedNodeReturns, DeadLink, &[ControllerCrashes]);
+    assert_breaks(
+        flaw,
+        ARepairedNodeReturns,
+        &[DeadLink],
+        &[ControllerCrashes],
+    );
 }
 
 #[test]
@@ -277,7 +311,7 @@ fn the_claim_must_outlast_the_resume() {
     assert_breaks(
         flaw,
         ARepairedNodeReturns,
-        DeadLink,
+        &[DeadLink],
         &[LinkComesBack, ControllerRestarts],
     );
 }
@@ -285,13 +319,13 @@ fn the_claim_must_outlast_the_resume() {
 #[test]
 fn a_repair_must_be_verified() {
     let flaw = Flaw::ARepairIsTakenOnTrust;
-    assert_breaks(flaw, NoFaultyNodeIsResumed, PendingRemap, &[]);
+    assert_breaks(flaw, NoFaultyNodeIsResumed, &[PendingRemap], &[]);
 }
 
 #[test]
 fn a_repair_must_wait_for_jobs() {
     let flaw = Flaw::ARepairIgnoresJobs;
-    assert_breaks(flaw, NoGpuIsResetUnderAJob, PendingRemap, &[HealthCheck]);
+    assert_breaks(flaw, NoGpuIsResetUnderAJob, &[PendingRemap], &[HealthCheck]);
 }
 
 #[test]
@@ -300,7 +334,7 @@ fn a_slow_drain_must_leave_time_for_the_requeue() {
     assert_breaks(
         flaw,
         ARejectedJobIsRequeued,
-        DeadLink,
+        &[DeadLink],
         &[ControllerSlowsDown],
     );
 }
@@ -310,8 +344,8 @@ fn a_hold_that_becomes_graver_must_page() {
     assert_breaks(
         Flaw::AGraverHoldPagesNobody,
         EveryHoldIsPaged,
-        PendingRemap,
-        &[],
+        &[Xid119, Xid64],
+        &[GpuFails],
     );
 }
 
@@ -321,7 +355,7 @@ fn a_comment_that_failed_must_be_tried_again() {
     assert_breaks(
         flaw,
         AVerdictReachesAccounting,
-        Xid119,
+        &[Xid119],
         &[ControllerCrashes],
     );
 }
@@ -329,5 +363,17 @@ fn a_comment_that_failed_must_be_tried_again() {
 #[test]
 fn copies_of_the_state_must_be_merged() {
     let flaw = Flaw::TheHigherGenerationAlwaysWins;
-    assert_breaks(flaw, NoJobStartsOnAFault, Xid119, &[DiskGoesAway]);
+    assert_breaks(flaw, NoJobStartsOnAFault, &[Xid119], &[DiskGoesAway]);
+}
+
+#[test]
+fn a_step_that_began_after_the_fault_must_be_spared() {
+    let flaw = Flaw::AnOldFaultStopsANewStep;
+    assert_breaks(flaw, NoHealthyStepIsStopped, &[Xid119], &[StepStarts]);
+}
+
+#[test]
+fn the_watcher_must_wake_when_a_grace_ends() {
+    let flaw = Flaw::TheWatcherSetsNoAlarm;
+    assert_breaks(flaw, AHungStepIsStopped, &[Xid119], &[StepStarts]);
 }

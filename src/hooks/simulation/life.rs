@@ -9,23 +9,29 @@ use super::events::Event;
 use super::executor::{Shadow, Simulated};
 use super::flaws::Flaw;
 use super::referee::Promise;
+use super::steps::StepName;
 use super::world::{Visit, World};
 use crate::hooks::Process;
-use crate::model::{Evidence, JobId, JobStep, Remedy, RepairMethod};
-use crate::policy::{self, Action, Exit, Initiative, Order, reason};
+use crate::model::{Evidence, JobId, Remedy, RepairMethod};
+use crate::policy::{self, Action, Exit, Initiative, Order, Wake, reason};
 use crate::testing::job;
 
 const ROUGH_STEPS: u64 = 2000;
 const MOST_PROCESSES: usize = 4;
 /// Enough for a reset, a reboot, a person, and a resume.
 const HEALTH_CHECKS_TO_RETURN: usize = 10;
+/// A watcher may leave, be replaced, start the grace, and end it.
+const ROUNDS_TO_STOP_A_STEP: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Program {
     Prolog(JobId),
     Epilog(JobId),
-    Step(JobId),
+    StepStart(StepName),
+    StepEnd(StepName),
     HealthCheck,
+    /// From one wake to its next sleep.
+    Watcher(Wake),
     Repair(Initiative),
     /// `gpuvet clear` or `gpuvet pause`, which nothing interrupts here.
     Operator,
@@ -106,6 +112,7 @@ impl Life {
         self.calmly(Event::SightReturns);
         self.calmly(Event::DiskRecovers);
         self.calmly(Event::Unpause);
+        self.await_stops();
         let was_out = self.world.controller.node.reason.is_some();
         for _ in 0..HEALTH_CHECKS_TO_RETURN {
             while !self.world.controller.jobs.is_empty() {
@@ -138,6 +145,18 @@ impl Life {
             world.disk.state().holds
         );
         world.referee.fail(Promise::ARepairedNodeReturns, how);
+    }
+
+    /// A watcher needs no health check for this.
+    fn await_stops(&mut self) {
+        for _ in 0..ROUNDS_TO_STOP_A_STEP {
+            self.calmly(match self.world.watcher {
+                Some(_) => Event::WatcherWakes,
+                None => Event::HealthCheck,
+            });
+            self.world.now += self.world.config.jobs.stop_grace;
+        }
+        self.world.all_hung_steps_are_stopped();
     }
 
     fn chore(&self) -> Option<Event> {
@@ -250,17 +269,20 @@ impl Life {
         self.processes.is_empty()
     }
 
+    pub fn watcher_is_awake(&self) -> bool {
+        let mut programs = self.processes.iter().map(|running| running.program);
+        programs.any(|program| matches!(program, Program::Watcher(_)))
+    }
+
     pub fn start(&mut self, program: Program) {
         let event = match program {
             Program::Prolog(id) => policy::Event::JobStarts(Some(job(id.0))),
             Program::Epilog(id) => policy::Event::JobEnds(Some(job(id.0))),
-            Program::Step(job) => policy::Event::StepEnds(JobStep {
-                job,
-                is_batch: false,
-                mode: None,
-                gpus: Vec::new(),
-                is_last: true,
-            }),
+            Program::StepStart(name) => {
+                policy::Event::StepStarts(self.world.as_the_plugin_sees(name))
+            }
+            Program::StepEnd(name) => policy::Event::StepEnds(self.world.as_the_plugin_sees(name)),
+            Program::Watcher(why) => policy::Event::WatcherWakes(why),
             Program::Repair(initiative) => policy::Event::Repair(initiative),
             Program::HealthCheck | Program::Operator => policy::Event::HealthCheck,
         };
@@ -294,7 +316,11 @@ impl Life {
                 controller.jobs.retain(|job| job.0 != id);
             }
             Program::Repair(_) => world.visit(Visit::RepairKilled),
-            Program::Step(_) | Program::HealthCheck | Program::Operator => {}
+            Program::Watcher(_) => world.watcher = None,
+            Program::StepStart(_)
+            | Program::StepEnd(_)
+            | Program::HealthCheck
+            | Program::Operator => {}
         }
         true
     }
@@ -307,6 +333,8 @@ impl Life {
         }
         world.disk.boot(world.now);
         world.controller.jobs.clear();
+        world.steps.clear();
+        world.watcher = None;
         let now = world.now + Duration::from_secs(120);
         world.machine.boot(now);
         world.now = now + Duration::from_secs(60);
@@ -350,6 +378,12 @@ impl World {
                 }
                 self.controller.jobs.retain(|job| job.0 != id);
             }
+            Program::StepStart(name) => {
+                for step in self.steps.iter_mut().filter(|step| step.name == name) {
+                    step.has_begun = true;
+                }
+            }
+            Program::Watcher(why) => self.watcher_has_decided(why, process),
             _ => {}
         }
     }

@@ -68,6 +68,7 @@ pub struct Slot {
     /// A GPU fails only after gpuvet has seen it whole, and so knows its UUID and links.
     pub is_introduced: bool,
     pub last_xid: Option<Time>,
+    pub has_ever_failed: bool,
 }
 
 #[derive(Debug)]
@@ -119,6 +120,7 @@ impl Machine {
     }
 
     pub fn fail(&mut self, kind: Kind, slot: usize, cure: Remedy, now: Time) {
+        self.slots[slot].has_ever_failed = true;
         self.faults.push(Fault {
             kind,
             slot,
@@ -146,7 +148,7 @@ impl Machine {
         self.slots[slot].last_xid = Some(now);
     }
 
-    fn end_of_log(&self) -> Sequence {
+    pub fn end_of_log(&self) -> Sequence {
         let last = self.journal.last();
         let last = last.filter(|line| line.boot == self.boot_id());
         Sequence(last.map_or(0, |line| line.event.sequence.0 + 1))
@@ -208,15 +210,15 @@ impl Machine {
             return;
         }
         let cursor = state.cursor.clone().unwrap_or_default();
-        let crashed_under_a_job = state.runs.iter().any(|run| run.ended.is_none())
-            && state.last_inspection.as_ref().map(|look| &look.boot) == Some(&cursor.boot);
+        let was_the_last_boot =
+            state.last_inspection.as_ref().map(|look| &look.boot) == Some(&cursor.boot);
         for line in &self.journal {
             let is_at_the_cursor = line.boot == cursor.boot;
             if is_at_the_cursor && line.event.sequence < cursor.next {
                 continue;
             } else if line.boot == boot {
                 log.events.push(line.event.clone());
-            } else if is_at_the_cursor && crashed_under_a_job {
+            } else if is_at_the_cursor && was_the_last_boot {
                 log.before_crash.push(line.event.clone());
             } else {
                 continue;

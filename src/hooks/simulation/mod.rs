@@ -11,6 +11,8 @@ mod flaws;
 mod life;
 mod machine;
 mod referee;
+mod steps;
+mod watcher;
 mod world;
 
 use std::collections::BTreeMap;

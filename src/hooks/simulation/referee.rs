@@ -19,6 +19,8 @@ pub enum Promise {
     ARejectedJobIsRequeued,
     EveryHoldIsPaged,
     AVerdictReachesAccounting,
+    NoHealthyStepIsStopped,
+    AHungStepIsStopped,
 }
 
 /// One check on one GPU. A fault there that keeps coming back is left to a person.

@@ -14,6 +14,8 @@ use super::flaws::Flaw;
 use super::life::Program;
 use super::machine::Machine;
 use super::referee::Referee;
+use super::steps::Step;
+use super::watcher::Watcher;
 use super::{BUDGET, Time};
 use crate::model::config::{Allow, CommandLine, Config};
 use crate::model::{Cause, Mode, Record, Release, Remedy, State};
@@ -68,6 +70,8 @@ pub enum Visit {
     RequeuedBeforeItsTurn,
     HeldOnABadDisk,
     CopiesMerged,
+    StepStopped,
+    DrainedByTheWatcher,
 }
 
 pub struct World {
@@ -83,7 +87,10 @@ pub struct World {
     pub scripts_run_in_job: bool,
     pub slurm_lock: Lock,
     pub repair_lock: Lock,
+    pub rescue_lock: Lock,
     pub repair_is_wanted: bool,
+    pub watcher: Option<Watcher>,
+    pub steps: Vec<Step>,
     pub last_exit_1: Option<Time>,
     pub flaw: Option<Flaw>,
     pub visits: BTreeMap<Visit, u64>,
@@ -104,6 +111,7 @@ impl World {
         config.drain.budget = BUDGET;
         config.drain.command = Some(command("/page"));
         config.repair.allow = allows[dice.usize(..allows.len())];
+        config.jobs.watch = dice.u8(..4) != 0;
         config.repair.verify_command = dice.bool().then(|| command("/verify"));
         Self {
             now: Duration::from_secs(3600),
@@ -117,7 +125,10 @@ impl World {
             disk: Disk::default(),
             slurm_lock: Lock::default(),
             repair_lock: Lock::default(),
+            rescue_lock: Lock::default(),
             repair_is_wanted: false,
+            watcher: None,
+            steps: Vec::new(),
             last_exit_1: None,
             flaw,
             visits: BTreeMap::new(),
@@ -152,6 +163,7 @@ impl World {
         match name {
             LockName::Turn if !self.has_flaw(Flaw::HooksDoNotTakeTurns) => Some(&self.slurm_lock),
             LockName::Repair => Some(&self.repair_lock),
+            LockName::Rescue => Some(&self.rescue_lock),
             LockName::Turn | LockName::DrainCommand => None,
         }
     }

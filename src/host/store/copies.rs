@@ -1,7 +1,7 @@
 //! The state has two copies, and this decides which is read and which is written. The model runs it too.
 //!
 //! The one in the state directory outlives a boot. The fallback, under `/run`, serves when that directory
-//! cannot be written. It also mirrors any hold, so that a mount that fails or returns cannot hide one.
+//! cannot be written. It mirrors every save, so that a mount that fails or returns can hide nothing.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,7 @@ pub trait Place {
     fn read(&self) -> Found;
     /// With `must_last`, not even a power cut may undo it.
     fn write(&mut self, saved: &Saved, must_last: bool) -> Result<(), Trouble>;
+    fn discard(&mut self);
 }
 
 #[derive(Default)]
@@ -48,7 +49,6 @@ pub struct Copies<P> {
 pub struct Latest {
     pub saved: Option<Saved>,
     home_is_off_limits: bool,
-    has_fallback: bool,
 }
 
 pub struct Written {
@@ -66,7 +66,6 @@ impl<P: Place> Copies<P> {
                 home.trouble,
                 Some(Trouble::TooNew(..) | Trouble::Unreadable(..))
             ),
-            has_fallback: fallback.saved.is_some(),
             saved: [home.saved, fallback.saved, unsaved]
                 .into_iter()
                 .flatten()
@@ -96,15 +95,11 @@ impl<P: Place> Copies<P> {
         };
 
         let is_home = !before.home_is_off_limits && write(&mut self.home);
-        let State {
-            holds,
-            dry_run_holds,
-            pause,
-            ..
-        } = &saved.state;
-        let is_worth_a_mirror = !holds.is_empty() || !dry_run_holds.is_empty() || pause.is_some();
-        let is_in_the_fallback =
-            (!is_home || is_worth_a_mirror || before.has_fallback) && write(&mut self.fallback);
+        let is_in_the_fallback = write(&mut self.fallback);
+        // A mirror that has fallen behind would later be built upon, and then lose to the home copy.
+        if is_home && !is_in_the_fallback {
+            self.fallback.discard();
+        }
         Written {
             is_home,
             unsaved: (!is_home && !is_in_the_fallback).then_some(saved),

@@ -15,7 +15,11 @@ const CURRENT: &str = "state.json";
 const PREVIOUS: &str = "state.json.spare";
 const DRAFT: &str = "state.json.new";
 
-pub struct Directory(pub PathBuf);
+pub struct Directory {
+    pub path: PathBuf,
+    /// Otherwise nothing there is worth syncing.
+    pub outlasts_a_boot: bool,
+}
 
 impl Place for Directory {
     fn read(&self) -> Found {
@@ -24,7 +28,7 @@ impl Place for Directory {
             version: u32,
         }
 
-        let dir = &self.0;
+        let dir = &self.path;
         let found = |saved, trouble| Found { saved, trouble };
         let bytes = match fs::read(dir.join(CURRENT)) {
             Ok(bytes) => bytes,
@@ -49,7 +53,11 @@ impl Place for Directory {
 
     fn write(&mut self, saved: &Saved, must_last: bool) -> Result<(), Trouble> {
         let written = self.replace(saved, must_last);
-        written.map_err(|error| Trouble::Unwritable(self.0.clone(), error))
+        written.map_err(|error| Trouble::Unwritable(self.path.clone(), error))
+    }
+
+    fn discard(&mut self) {
+        let _ = fs::remove_file(self.path.join(CURRENT));
     }
 }
 
@@ -61,16 +69,17 @@ fn parse(bytes: &[u8]) -> Option<Saved> {
 impl Directory {
     /// The save before the damaged one, with its holds brought up to date from the history.
     fn salvage(&self) -> Saved {
-        let previous = fs::read(self.0.join(PREVIOUS))
+        let previous = fs::read(self.path.join(PREVIOUS))
             .ok()
             .and_then(|bytes| parse(&bytes));
         let mut saved = previous.unwrap_or_default();
-        saved.state = history::salvage(&self.0, saved.state);
+        saved.state = history::salvage(&self.path, saved.state);
         saved
     }
 
     fn replace(&self, saved: &Saved, must_last: bool) -> io::Result<()> {
-        let [current, previous, draft] = [CURRENT, PREVIOUS, DRAFT].map(|name| self.0.join(name));
+        let [current, previous, draft] =
+            [CURRENT, PREVIOUS, DRAFT].map(|name| self.path.join(name));
         let bytes = match self.written_by_another_release() {
             Some(document) => serde_json::to_vec(&document.updated(saved))?,
             None => serde_json::to_vec(saved)?,
@@ -78,20 +87,22 @@ impl Directory {
         let mut file = open_private(&draft)?;
         file.set_len(0)?;
         file.write_all(&bytes)?;
-        file.sync_data()?;
+        if self.outlasts_a_boot {
+            file.sync_data()?;
+        }
 
         let _ = fs::remove_file(&previous);
         let _ = fs::hard_link(&current, &previous);
         fs::rename(&draft, &current)?;
-        if must_last {
-            File::open(&self.0)?.sync_all()?;
+        if must_last && self.outlasts_a_boot {
+            File::open(&self.path)?.sync_all()?;
         }
         Ok(())
     }
 
     /// The present document, unless it is exactly what we would have written.
     fn written_by_another_release(&self) -> Option<Document> {
-        let bytes = fs::read(self.0.join(CURRENT)).ok()?;
+        let bytes = fs::read(self.path.join(CURRENT)).ok()?;
         let ours =
             serde_json::from_slice::<Saved>(&bytes).and_then(|saved| serde_json::to_vec(&saved));
         let is_ours = ours.is_ok_and(|ours| ours == bytes);

@@ -47,8 +47,14 @@ impl Store {
     pub fn new(paths: &Paths) -> Self {
         Self {
             copies: Copies {
-                home: Directory(paths.state_dir.clone()),
-                fallback: Directory(paths.run_dir()),
+                home: Directory {
+                    path: paths.state_dir.clone(),
+                    outlasts_a_boot: true,
+                },
+                fallback: Directory {
+                    path: paths.run_dir(),
+                    outlasts_a_boot: false,
+                },
             },
             latest: Latest::default(),
             unsaved: None,
@@ -101,7 +107,7 @@ impl Store {
 
     /// The directories that may hold history, the usual one first.
     pub fn dirs(&self) -> [&Path; 2] {
-        [&self.copies.home.0, &self.copies.fallback.0]
+        [&self.copies.home.path, &self.copies.fallback.path]
     }
 }
 

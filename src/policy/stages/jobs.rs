@@ -4,6 +4,8 @@
 //! can lose a drain, a drain alone does not stop this job, and an exit 1 alone leaves the job held and the
 //! node under the reason "Prolog error".
 
+use std::time::Duration;
+
 use super::comments::Retries;
 use super::drain::Concern;
 use super::inspect::{self, Effort};
@@ -13,6 +15,8 @@ use crate::policy::attribution::{comment, wording};
 use crate::policy::inspection::Trigger;
 use crate::policy::task::{Flow, JobFate, ask};
 use crate::policy::{Decision, DrainOwner, Exit, Facts, Order, drain, reason, requeue};
+
+const TIME_TO_TELL: Duration = Duration::from_secs(2);
 
 pub fn gate(decision: &mut Decision, facts: &Facts) -> Flow {
     // This inspection may have amended the verdict of the job before.
@@ -66,9 +70,12 @@ pub fn requeue_rejected(job: JobId, fault: &str, decision: &mut Decision, facts:
     let reply = ask!(decision, Job(job))?;
     match decision.or_complain("requeue the job", reply) {
         Some(Some(queued)) if requeue::after_rejection(&queued.state) => {
+            // A message must not cost the job its requeue.
+            decision.task.deadline = facts.clock.plus(TIME_TO_TELL);
             let tell = decision.action(Order::Tell(job, wording::rejection(facts.node, fault)));
             return decision.then([
                 Stage::Try("tell the job", tell),
+                Stage::BeginErrand,
                 Stage::Requeue(job, queued),
             ]);
         }

@@ -34,6 +34,7 @@ pub enum Stage {
     Probe(Probing),
     Observe(Duration),
     TakeIn,
+    TrustLastProbe,
     CloseDisplacedRuns(JobId),
     Page,
 
@@ -127,7 +128,11 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
             task.trigger = job.map_or(Trigger::NoJob, Trigger::JobEnds);
             // A requeue would undo a comment that came before it.
             let then = [
-                SyncDrain(Concern::Holds),
+                SyncDrain(match decision.state.is_in_a_storm() {
+                    // The next prolog asks whether it is over, and that question is about every node.
+                    true => Concern::News,
+                    false => Concern::Holds,
+                }),
                 RequeueVictim,
                 WriteComments(Retries::Skip),
                 LeaveRequeueNote,
@@ -136,23 +141,8 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
             ];
             [&inspect(Effort::Quick, BRIEFLY)[..], &then].concat()
         }
-        // The job may go on for days, so a drain does not wait for its epilog.
-        Event::StepStarts(step) => vec![
-            Observe(Duration::ZERO),
-            BeforeStep(step),
-            SyncDrain(Concern::News),
-        ],
-        Event::StepEnds(step) => {
-            // srun waits for this, and then reads the comment.
-            let (job, writes) = (step.job, 0);
-            let comment = step.has_failed.then_some(CommentNow { job, writes });
-            let first = [
-                Observe(Duration::ZERO),
-                AfterStep(step),
-                SyncDrain(Concern::News),
-            ];
-            first.into_iter().chain(comment).collect()
-        }
+        Event::StepStarts(step) => vec![Inspect(Effort::LogOnly, Duration::ZERO), BeforeStep(step)],
+        Event::StepEnds(step) => vec![Inspect(Effort::LogOnly, Duration::ZERO), AfterStep(step)],
         Event::WatcherWakes(why) => vec![Observe(Duration::ZERO), Wake(why)],
         Event::HealthCheck => {
             let mut agenda = Vec::new();
@@ -176,10 +166,14 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
             TakeIn,
             SyncDrain(Concern::Holds),
         ],
-        Event::Status => {
-            task.could_see = !decision.state.blind;
-            vec![SyncDrain(Concern::Return), BeginErrand, ConsiderRepair]
-        }
+        Event::Status => vec![
+            Inspect(Effort::LogOnly, Duration::ZERO),
+            TakeIn,
+            TrustLastProbe,
+            SyncDrain(Concern::Return),
+            BeginErrand,
+            ConsiderRepair,
+        ],
         Event::Survey => vec![SyncDrain(Concern::Holds), Inspect(Effort::Full, BRIEFLY)],
     };
     task.agenda = agenda.into();
@@ -212,6 +206,10 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
         Probe(probing) => inspect::probe(probing, decision, facts),
         Observe(time_for_old_gaps) => inspect::observe(time_for_old_gaps, decision),
         TakeIn => inspect::take_in(decision, facts),
+        TrustLastProbe => {
+            decision.task.could_see = !decision.state.blind;
+            Ok(())
+        }
         CloseDisplacedRuns(job) => inspect::close_displaced_runs(job, decision),
         Page => drain::page(decision, facts),
 

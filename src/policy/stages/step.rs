@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::drain::Concern;
 use super::jobs::setting;
 use super::{Stage, inspect};
 use crate::model::{Blame, JobError, JobId, JobStep, KernelLog, Mode, Run, StepMode};
@@ -111,7 +112,14 @@ fn catch_up(
     decision.task.last_deadline = Some(facts.clock.plus(time_for_slurm));
     decision.begin_errand(facts);
     let log = decision.task.observation.as_ref().map(|seen| &seen.log);
-    if log.is_some_and(KernelLog::has_news) {
+    let has_news = log.is_some_and(KernelLog::has_news);
+    // srun waits for a failed step's hook, and then reads the comment.
+    let (job, writes) = (step.job, 0);
+    decision.then(step.has_failed.then_some(Stage::CommentNow { job, writes }))?;
+    // The job may go on for days, so a drain does not wait for its epilog. Other steps leave a drain
+    // that has failed to the watcher and the health check.
+    decision.then((has_news || step.has_failed).then_some(Stage::SyncDrain(Concern::News)))?;
+    if has_news {
         inspect::take_in(decision, facts)?;
     }
     Ok(decision.state.open_run(step.job).cloned())

@@ -13,7 +13,9 @@ use crate::{
     Answer, Outcome, files, kernel::Kernel, site::Site, wait::PATIENCE, write_file, write_script,
 };
 
-pub(crate) const SLURM_COMMANDS: [&str; 5] = ["scontrol", "squeue", "sinfo", "sacct", "sacctmgr"];
+pub(crate) const SLURM_COMMANDS: [&str; 6] = [
+    "scontrol", "scancel", "squeue", "sinfo", "sacct", "sacctmgr",
+];
 
 /// A machine's GPUs, `/proc`, `/sys`, kernel log and state, in a directory that goes when it does.
 #[derive(Debug)]
@@ -29,7 +31,8 @@ impl Node {
     /// A healthy node called `n1` that booted a day ago. Its Slurm commands all fail, as if the
     /// controller were down; see [`Node::slurm_calls`] and [`Node::stub`].
     ///
-    /// The deadlines are generous, for busy machines: a test of a hang should shorten them.
+    /// The deadlines are generous, for busy machines: a test of a hang should shorten them. It has no
+    /// watcher unless the test asks for one, so that each fault is found by the hook that the test runs.
     pub fn new(board: Board) -> Self {
         Self::named("n1", board.scenario("n1"))
     }
@@ -42,7 +45,7 @@ impl Node {
         }
         let stubs = node.site.dir().join("stubs");
         node.with_config(&format!(
-            "paths.slurm-bin-dir = {stubs:?}\ntimeouts = {{ probe = '10s', slurm = '3s' }}"
+            "paths.slurm-bin-dir = {stubs:?}\njobs.watch = false\ntimeouts = {{ probe = '10s', slurm = '3s' }}"
         ))
     }
 
