@@ -56,6 +56,7 @@ pub fn job(id: u32) -> Job {
     Job {
         id: JobId(id),
         restarts: 0,
+        uid: None,
         gpus: GpuRequest {
             positions: vec![id % 2],
             ..GpuRequest::default()

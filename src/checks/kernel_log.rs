@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::{CheckResults, NodeFacts, Outcome, Problem};
 use crate::checks::xid::{self, Assessed, Culprit, GpuTraits, Incident};
 use crate::model::{
-    Architecture, Class, Drain, EventKind, Finding, GpuId, KernelEvent, Logged, Message, Signal,
-    State, Symptom, Uptime, counted, show_duration,
+    Architecture, Check, Class, Drain, EventKind, Finding, GpuId, KernelEvent, Logged, Message,
+    Remedy, Signal, State, Symptom, Uptime, counted, show_duration,
 };
 
 /// How far the log can be relied on.
@@ -92,6 +92,7 @@ pub(super) fn judge(
 pub fn logged_symptom(line: &Assessed, last: Uptime, facts: NodeFacts) -> Symptom {
     Symptom {
         signal: Signal::KernelLog,
+        site_check: None,
         gpu: line.message().gpu().map(|pci| facts.gpu_at(pci)),
         summary: line.assessment.summary.clone(),
         detail: None,
@@ -123,13 +124,17 @@ fn finding(culprit: &Culprit, facts: NodeFacts) -> Finding {
         detail,
         ..logged_symptom(root, last_at, facts)
     };
-    let remedy = class.remedy().filter(|_| !is_stale);
-    Finding {
-        symptom,
-        drain: remedy.map(|remedy| Drain {
+    let drain = match class.remedy() {
+        _ if is_stale => None,
+        Some(remedy) => Some(Drain {
             certainty,
             kills_jobs,
             ..Drain::event(remedy)
         }),
-    }
+        None => {
+            let drains_on_warnings = facts.policy.drain_on.contains(&Check::Xid);
+            drains_on_warnings.then(|| Drain::event(Remedy::Reset).inferred())
+        }
+    };
+    Finding { symptom, drain }
 }

@@ -3,6 +3,7 @@
 //! Most of a check is a table of [`Rule`]s, each of which reads one signal from one GPU.
 
 mod boards;
+mod drain_on;
 mod ecc;
 mod fabric;
 pub mod fabric_manager;
@@ -12,10 +13,12 @@ mod kernel_log;
 mod nvlink;
 mod nvlink_errors;
 mod pcie;
+mod processes;
 mod recovery;
 mod remap;
 mod results;
 mod settings;
+pub mod site;
 mod thermal;
 mod wiring;
 pub mod xid;
@@ -32,10 +35,11 @@ pub use identify::identify;
 pub use kernel_log::{LogCoverage, incidents, link_mask_failures, logged_symptom};
 pub use results::{CheckResults, NotChecked};
 use results::{Outcome, Problem, RuleResult};
+pub use settings::has_lost_its_mig;
 
 type Rule = (Signal, fn(&Gpu, &Node) -> RuleResult);
 
-const RULES: [&[Rule]; 10] = [
+const RULES: [&[Rule]; 11] = [
     gpus::RULES,
     nvlink::RULES,
     nvlink_errors::RULES,
@@ -45,6 +49,7 @@ const RULES: [&[Rule]; 10] = [
     recovery::RULES,
     thermal::RULES,
     pcie::RULES,
+    processes::RULES,
     settings::RULES,
 ];
 
@@ -85,11 +90,13 @@ pub fn judge(facts: NodeFacts, log: &LogCoverage, incidents: &[Incident]) -> Che
         };
         gpus::judge_node(&node, &mut results);
         fabric_manager::judge_node(&node, &mut results);
+        settings::judge_node(&node, &mut results);
         for (signal, rule) in RULES.into_iter().flatten() {
             for gpu in node.gpus() {
                 results.add(*signal, Some(&gpu.id), rule(gpu, &node));
             }
         }
+        drain_on::apply(policy, state, &mut results);
     }
     kernel_log::judge(facts, log, incidents, &mut results);
     results.drop_checks(&policy.disabled);

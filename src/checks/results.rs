@@ -57,6 +57,7 @@ impl Problem {
     fn about(self, signal: Signal, gpu: Option<&GpuId>) -> Finding {
         let symptom = Symptom {
             signal,
+            site_check: None,
             gpu: gpu.cloned(),
             summary: self.summary,
             detail: self.detail,
@@ -82,6 +83,8 @@ pub struct CheckResults {
     pub findings: Vec<Finding>,
     /// Signals that were read and call for no drain. With no GPU named, that holds for all of them.
     pub fit: Vec<(Signal, Option<GpuId>)>,
+    /// The same for the site's checks, by name.
+    pub fit_site_checks: Vec<String>,
     pub not_checked: Vec<NotChecked>,
     pub probed: bool,
 }
@@ -125,6 +128,14 @@ impl CheckResults {
         self.fit
             .iter()
             .any(|(read, subject)| *read == signal && covers(subject))
+    }
+
+    /// Whether what showed this symptom has been read again, and calls for no drain.
+    pub fn is_rid_of(&self, symptom: &Symptom) -> bool {
+        match &symptom.site_check {
+            Some(name) => self.fit_site_checks.contains(name),
+            None => self.is_fit(symptom.signal, symptom.gpu.as_ref()),
+        }
     }
 
     /// Whether there was a probe, and both it and the log could be read.

@@ -1,12 +1,126 @@
-//! `settings`: a GPU is set up otherwise than it normally is, as a reset or a reboot can leave it.
+//! `settings`: a GPU is set up otherwise than the site expects, or than it normally is.
 
-use super::{Node, Outcome, Problem, Rule, RuleResult};
-use crate::model::{Drain, Gpu, Mig, Normal, Reading, Remedy, Setting, Signal, counted};
+use std::fmt::Display;
 
-pub const RULES: &[Rule] = &[(Signal::Mig, mig)];
+use super::{CheckResults, Node, Outcome, Problem, Rule, RuleResult};
+use crate::model::{
+    Drain, Gpu, GpuId, Mig, Normal, Reading, Remedy, Setting, Signal, State, counted, printable,
+};
+
+pub const RULES: &[Rule] = &[
+    (Signal::Mig, mig),
+    (Signal::MigMode, mig_mode),
+    (Signal::EccMode, ecc),
+    (Signal::ComputeMode, compute_mode),
+    (Signal::PowerLimit, power_limit),
+];
+
+const LOST_ITS_MIG: &str = "lost its MIG set-up in a repair";
+
+pub(super) fn judge_node(node: &Node, results: &mut CheckResults) {
+    if !node.gpus().is_empty() {
+        results.add(Signal::DriverVersion, None, driver_version(node));
+    }
+}
+
+fn driver_version(node: &Node) -> RuleResult {
+    let Some(expected) = &node.policy.settings.driver else {
+        return unless_held(Signal::DriverVersion, None, node);
+    };
+    let read = node.hardware.probe.driver_version.as_ref();
+    let read = read.or(node.hardware.host.module_version.as_ref());
+    let parts = |version: &str| -> Option<Vec<u32>> {
+        version.split('.').map(|part| part.parse().ok()).collect()
+    };
+    let read = read.ok_or("the driver's version could not be read")?;
+    match parts(read).zip(parts(expected)) {
+        None => Err(format!("`{}` is not a version", printable(read))),
+        Some((read, expected)) if read.starts_with(&expected) => Ok(Outcome::Good),
+        Some(_) => Problem::new(format!("driver is {read}, not {expected}"))
+            .drain(Drain::live(Remedy::Service).inferred()),
+    }
+}
+
+fn mig_mode(gpu: &Gpu, node: &Node) -> RuleResult {
+    let Some(expected) = node.policy.settings.mig else {
+        return unless_held(Signal::MigMode, Some(&gpu.id), node);
+    };
+    let is_on = match gpu.board.mig {
+        Reading::Unsupported if !expected => false,
+        reading => *reading.or_why_not()?,
+    };
+    let word = |is_on| if is_on { "on" } else { "off" };
+    insist("MIG", word(is_on), word(expected), node)
+}
+
+fn ecc(gpu: &Gpu, node: &Node) -> RuleResult {
+    let normal = node.known(gpu).and_then(|known| known.settings.ecc);
+    let expected = node.policy.settings.ecc;
+    judge(Signal::EccMode, "ECC", expected, normal, gpu, node)
+}
+
+fn compute_mode(gpu: &Gpu, node: &Node) -> RuleResult {
+    let known = node.known(gpu).filter(|_| !gpu.has_mig());
+    let normal = known.and_then(|known| known.settings.compute_mode);
+    let expected = node.policy.settings.compute_mode;
+    let name = "compute mode";
+    judge(Signal::ComputeMode, name, expected, normal, gpu, node)
+}
+
+fn power_limit(gpu: &Gpu, node: &Node) -> RuleResult {
+    let normal = node.known(gpu).and_then(|known| known.settings.power_limit);
+    let expected = node.policy.settings.power_limit;
+    let name = "power limit";
+    judge(Signal::PowerLimit, name, expected, normal, gpu, node)
+}
+
+fn judge<T: Setting + Display>(
+    signal: Signal,
+    name: &str,
+    expected: Option<T>,
+    normal: Option<Normal<T>>,
+    gpu: &Gpu,
+    node: &Node,
+) -> RuleResult {
+    let describe = |read, normal| format!("has {name} {read}, though it was {normal}");
+    match (expected, T::read(gpu)) {
+        (Some(expected), read) => insist(name, *read.or_why_not()?, expected, node),
+        (None, Reading::Unsupported) if normal.is_none() => {
+            unless_held(signal, Some(&gpu.id), node)
+        }
+        (None, _) => compare(gpu, node, normal, describe),
+    }
+}
+
+/// Just after a boot, the service that sets GPUs up may not have run yet.
+fn insist<T: PartialEq + Display>(name: &str, read: T, expected: T, node: &Node) -> RuleResult {
+    if read == expected {
+        return Ok(Outcome::Good);
+    }
+    Problem::new(format!("has {name} {read}, not {expected}"))
+        .drain(node.live_fault(Remedy::Service).inferred())
+}
+
+/// There is nothing to check, but a hold from when the site expected something must end.
+fn unless_held(signal: Signal, gpu: Option<&GpuId>, node: &Node) -> RuleResult {
+    let mut holds = node.state.holds.iter().chain(&node.state.dry_run_holds);
+    match holds.any(|hold| hold.symptom.is_about(signal, gpu)) {
+        true => Ok(Outcome::Good),
+        false => Ok(Outcome::NotApplicable),
+    }
+}
+
+/// `checks.drain-on` can hold a node for a mere change of MIG, under the same signal.
+pub fn has_lost_its_mig(state: &State, gpu: &GpuId) -> bool {
+    let mut held = state.holds.iter().map(|hold| &hold.symptom);
+    held.any(|it| it.is_about(Signal::Mig, Some(gpu)) && it.summary.starts_with(LOST_ITS_MIG))
+}
 
 fn mig(gpu: &Gpu, node: &Node) -> RuleResult {
+    let expected = node.policy.settings.mig;
     let normal = node.known(gpu).and_then(|known| known.settings.mig);
+    // What the site expects outranks the past.
+    let normal = normal.filter(|it| expected.is_none_or(|is_on| is_on == (it.value != Mig::Off)));
     if let Some(Normal {
         value: before @ Mig::On { .. },
         ..
@@ -22,18 +136,20 @@ fn mig(gpu: &Gpu, node: &Node) -> RuleResult {
             } else {
                 Remedy::Service
             };
-            return Problem::new("lost its MIG set-up in a repair")
+            return Problem::new(LOST_ITS_MIG)
                 .detail(format!("it {}", describe_mig(read, before)))
                 .drain(Drain::live(remedy).inferred());
         }
     }
-    compare(gpu, node, normal, describe_mig)
+    // Another mode than the expected one is `mig-mode`'s finding.
+    let is_unexpected = expected.is_some_and(|is_on| is_on != gpu.has_mig());
+    compare(gpu, node, normal.filter(|_| !is_unexpected), describe_mig)
 }
 
 /// A reset or a reboot destroys MIG instances, and Slurm would go on handing them out.
 fn must_come_back(gpu: &Gpu, node: &Node) -> bool {
     let repair = node.state.repair.as_ref();
-    node.state.is_held_for(Signal::Mig, &gpu.id)
+    has_lost_its_mig(node.state, &gpu.id)
         || repair.is_some_and(|attempt| attempt.has_reached_the_gpus(node.now))
 }
 
@@ -55,7 +171,7 @@ fn compare<T: Setting>(
     gpu: &Gpu,
     node: &Node,
     normal: Option<Normal<T>>,
-    describe: fn(T, T) -> String,
+    describe: impl Fn(T, T) -> String,
 ) -> RuleResult {
     let read = match T::read(gpu) {
         Reading::Unsupported if normal.is_none() => return Ok(Outcome::NotApplicable),

@@ -294,7 +294,7 @@ impl Report {
                 .map(|skipped| skipped.signal)
                 .unique()
                 .join(", ");
-            let part = if self.has_read(*check) {
+            let part = if self.has_read(*check) && *check != Check::Site {
                 format!("{signals}: ")
             } else {
                 String::new()
@@ -344,7 +344,9 @@ fn good_news(check: Check) -> &'static str {
         Check::Xid => "no new fault in the kernel log",
         Check::Thermal => "no slowdown",
         Check::Pcie => "no worse than before",
-        Check::Settings => "unchanged",
+        Check::Processes => "none left over",
+        Check::Settings => "as expected",
+        Check::Site => "passed",
     }
 }
 

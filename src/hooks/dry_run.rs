@@ -40,6 +40,7 @@ impl<'a> DryRun<'a> {
             Some(match action {
                 Action::Page(_) => "start drain.command".into(),
                 Action::StartRepair => "start a repair".into(),
+                Action::Kill(victim) => format!("kill pid {}", victim.pid),
                 Action::Run { command, .. } => format!("run {command}"),
                 Action::Order { order, .. } => match order {
                     Order::Drain(reason) => format!("drain {node} with \"{reason}\""),
@@ -125,7 +126,14 @@ impl Executor for DryRun<'_> {
             Action::Probe(_)
             | Action::Observe { .. }
             | Action::Sleep(_)
+            | Action::StartSiteChecks(_)
+            | Action::AwaitSiteChecks
             | Action::FindGpuHolders => self.real.perform(action, state),
+            // Had it seemed to work, the process would pass for one that will not die.
+            Action::Kill(_) => {
+                self.withheld.push(action);
+                Some(Answer::Done(Err(ActionError::Refused(String::new()))))
+            }
             Action::Ask { question, .. } => self.ask(action.clone(), question, state),
             Action::Lock {
                 name: LockName::Repair,

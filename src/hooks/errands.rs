@@ -15,6 +15,9 @@ pub fn ask(question: &Question, site: &Site, deadline: Deadline) -> Answer {
             Answer::Cluster(reply(slurm.cluster()).map(|nodes| nodes.into_values().collect()))
         }
         Question::JobsOnNode => Answer::JobsOnNode(reply(slurm.jobs_on(site.node))),
+        Question::JobNumbersOnNode => {
+            Answer::JobNumbersOnNode(reply(slurm.job_numbers_on(site.node)))
+        }
         Question::Job(job) => Answer::Job(reply(slurm.queued_job(&job.to_string()))),
         Question::LiveComment(job) => Answer::LiveComment(reply(slurm.live_comment(job, field))),
         Question::RunningSteps(job) => Answer::RunningSteps(reply(slurm.running_steps(job))),

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::thread::JoinHandle;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -13,9 +14,9 @@ use super::syslog::Syslog;
 use super::{Executor, errands, metrics, site, watcher};
 use crate::host::hardware::Inspector;
 use crate::host::store::{Store, history};
-use crate::host::{Deadline, Lock, boot_clock, gpu_holders, sysfs};
+use crate::host::{Deadline, Lock, boot_clock, gpu_holders, gpu_processes, sysfs};
 use crate::model::config::Config;
-use crate::model::{HistoryEntry, Moment, State, printable};
+use crate::model::{HistoryEntry, Moment, SiteReport, State, printable};
 use crate::policy::{self, Action, ActionError, Answer, Decision, Event, Facts, LockName, Task};
 
 pub struct Real<'a> {
@@ -31,6 +32,7 @@ pub struct Real<'a> {
     in_job_cgroup: bool,
     pub(super) inspector: Inspector<'a>,
     locks: BTreeMap<LockName, Lock>,
+    site_checks: Vec<JoinHandle<SiteReport>>,
     syslog: Syslog,
     complaints: HashSet<String>,
 }
@@ -49,6 +51,7 @@ impl<'a> Real<'a> {
             in_job_cgroup: sysfs::is_in_a_job_cgroup(paths),
             inspector: Inspector::new(config),
             locks: BTreeMap::new(),
+            site_checks: Vec::new(),
             syslog: Syslog::new(paths.on_host("dev/log")),
             complaints: HashSet::new(),
         }
@@ -186,6 +189,25 @@ impl Executor for Real<'_> {
                 Answer::Done(site.run(&command, limit, lock).map_err(failed))
             }
             Action::FindGpuHolders => Answer::GpuHolders(gpu_holders::find(&self.config.paths)),
+            Action::Kill(victim) => {
+                Answer::Done(gpu_processes::kill(&self.config.paths, victim).map_err(failed))
+            }
+            Action::StartSiteChecks(_) if !self.inspector.is_a_gpu_node(state) => return None,
+            Action::StartSiteChecks(runs) => {
+                for run in runs {
+                    match site.start_check(run) {
+                        Ok(started) => self.site_checks.push(started),
+                        Err(error) => {
+                            self.complain(format_args!("could not start a site check: {error}"))
+                        }
+                    }
+                }
+                return None;
+            }
+            Action::AwaitSiteChecks => {
+                let started = self.site_checks.drain(..);
+                Answer::SiteReports(started.filter_map(|check| check.join().ok()).collect())
+            }
             Action::Unlock(name) => {
                 self.locks.remove(&name);
                 return None;

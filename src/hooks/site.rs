@@ -4,14 +4,15 @@ use std::io::{self, Seek};
 use std::os::unix::process::CommandExt;
 use std::path::{self, Path};
 use std::process::{Command, Stdio};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::host::{Deadline, Lock, open_private, process};
+use crate::host::{Deadline, Lock, open_private, process, site_check};
 use crate::model::config::{CommandLine, Config};
-use crate::model::{Hold, SCHEMA, State};
-use crate::policy::reason;
+use crate::model::{Hold, SCHEMA, SiteReport, State};
+use crate::policy::{SiteRun, reason};
 use crate::slurm;
 
 const MOST_OUTPUT_KEPT: u64 = 1 << 20;
@@ -70,6 +71,12 @@ impl Site<'_> {
         process::run_with_input(&mut self.command(line), input, Deadline::after(limit))
             .map(drop)
             .map_err(|error| format!("{} {error}", line.program.display()))
+    }
+
+    /// On a thread of its own, which ends by the check's deadline.
+    pub fn start_check(&self, run: SiteRun) -> io::Result<JoinHandle<SiteReport>> {
+        let mut command = self.command(&run.command);
+        thread::Builder::new().spawn(move || site_check::run(run.name, &mut command, run.limit))
     }
 
     /// This program once more, in the role that `flag` gives it.

@@ -35,9 +35,10 @@ impl Syslog {
             | Record::RepairEnded {
                 failure: Some(_), ..
             } => Severity::LOG_ERR,
-            Record::Held { .. } | Record::Warned { .. } | Record::Drained { .. } => {
-                Severity::LOG_WARNING
-            }
+            Record::Held { .. }
+            | Record::Warned { .. }
+            | Record::Drained { .. }
+            | Record::Killed { .. } => Severity::LOG_WARNING,
             _ => Severity::LOG_NOTICE,
         };
         let digest = serde_json::to_string(&entry.digest()).unwrap_or_default();

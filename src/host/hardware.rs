@@ -5,7 +5,7 @@ use std::{io, thread};
 
 use super::kmsg::Tail;
 use super::sysfs::{self, NoClock};
-use super::{KmsgReader, boot_clock, fabric_manager, nvml};
+use super::{KmsgReader, boot_clock, fabric_manager, gpu_processes, nvml};
 use crate::checks;
 use crate::model::config::Config;
 use crate::model::{Depth, Hardware, Host, Moment, Observation, Probe, State};
@@ -44,9 +44,7 @@ impl<'a> Inspector<'a> {
         state: &State,
     ) -> Result<Option<(Moment, Hardware)>, NoClock> {
         let paths = &self.config.paths;
-        let has_a_past =
-            !state.gpus.is_empty() || !state.holds.is_empty() || !state.our_drain.is_empty();
-        if !has_a_past && !self.expects_gpus(&sysfs::read(paths, Depth::Gate), state) {
+        if !self.is_a_gpu_node(state) {
             return Ok(None);
         }
         let now = sysfs::now(paths)?;
@@ -77,9 +75,16 @@ impl<'a> Inspector<'a> {
             hardware: self.hardware.take(),
             now: sysfs::now(paths)?,
             log: log.hand_over(state, time_for_old_gaps),
+            site_checks: Vec::new(),
         };
         self.log = self.follows_the_log.then_some(log);
         Ok(observation)
+    }
+
+    pub fn is_a_gpu_node(&self, state: &State) -> bool {
+        let has_a_past =
+            !state.gpus.is_empty() || !state.holds.is_empty() || !state.our_drain.is_empty();
+        has_a_past || self.expects_gpus(&sysfs::read(&self.config.paths, Depth::Gate), state)
     }
 
     fn expects_gpus(&self, host: &Host, state: &State) -> bool {
@@ -128,6 +133,7 @@ impl<'a> Inspector<'a> {
 
         checks::identify(&mut hardware, state);
         fabric_manager::look_for(paths, state, &mut hardware);
+        gpu_processes::describe(paths, &mut hardware);
         hardware
     }
 }

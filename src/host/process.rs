@@ -10,7 +10,10 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process_group, pidfd_open, wait};
+use rustix::process::{
+    Pid, PidfdFlags, Signal, WaitOptions, kill_process_group, pidfd_open,
+    set_parent_process_death_signal, wait,
+};
 
 use super::Deadline;
 
@@ -162,19 +165,39 @@ pub fn detach(command: &mut Command, stdin: Stdio, output: Option<File>) -> io::
         Some(file) => command.stdout(file.try_clone()?).stderr(file),
         None => command.stdout(Stdio::null()).stderr(Stdio::null()),
     };
-    // SAFETY: between fork and exec this allocates nothing, and calls only async-signal-safe functions on a
-    // signal set of its own.
+    // SAFETY: between fork and exec this allocates nothing, and calls only async-signal-safe functions.
     unsafe {
         command.pre_exec(|| {
-            // Slurm's daemons block signals, and their scripts inherit that.
-            let mut none = std::mem::zeroed();
-            libc::sigemptyset(&mut none);
-            libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
-            libc::signal(libc::SIGTERM, libc::SIG_DFL);
+            restore_signals();
             Ok(rustix::process::setsid().map(drop)?)
         });
     }
     command.stdin(stdin).spawn().map(drop)
+}
+
+/// Starts a command in a process group of its own. It dies with this thread, which alone keeps its deadline.
+#[allow(unsafe_code)]
+pub fn spawn_tethered(command: &mut Command) -> io::Result<Child> {
+    // SAFETY: between fork and exec this allocates nothing, and calls only async-signal-safe functions.
+    unsafe {
+        command.pre_exec(|| {
+            restore_signals();
+            Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+        });
+    }
+    command.process_group(0).spawn()
+}
+
+/// Slurm's daemons block signals, and their scripts inherit that.
+#[allow(unsafe_code)]
+fn restore_signals() {
+    // SAFETY: the signal set is our own, and no handler is installed.
+    unsafe {
+        let mut none = std::mem::zeroed();
+        libc::sigemptyset(&mut none);
+        libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
+        libc::signal(libc::SIGTERM, libc::SIG_DFL);
+    }
 }
 
 /// For a process that lives long, and has left children to end in their own time.

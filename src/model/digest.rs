@@ -22,6 +22,7 @@ pub enum DigestKind {
     RepairFailed,
     Paused,
     Stopped,
+    Killed,
     RunEnded,
 }
 
@@ -97,6 +98,14 @@ impl HistoryEntry {
                     ..Subject::default()
                 };
                 (DigestKind::Stopped, subject)
+            }
+            Record::Killed { gpu, .. } => {
+                let subject = Subject {
+                    check: Some(Check::Processes),
+                    gpu: Some(gpu.clone()),
+                    ..Subject::default()
+                };
+                (DigestKind::Killed, subject)
             }
             Record::RunEnded { run, cause } => {
                 let subject = Subject {

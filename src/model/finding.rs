@@ -32,7 +32,16 @@ pub enum Check {
     Xid,
     Thermal,
     Pcie,
+    Processes,
     Settings,
+    Site,
+}
+
+impl Check {
+    /// Whether it asks if the node is ready for a job, and not if its hardware is sound.
+    pub fn is_about_readiness(self) -> bool {
+        matches!(self, Self::Processes | Self::Settings | Self::Site)
+    }
 }
 
 /// One thing that a check reads. Only a good reading of the same signal ends a hold.
@@ -68,7 +77,14 @@ pub enum Signal {
     Throttling,
     PcieLink,
     PcieReplays,
+    Leftovers,
     Mig,
+    MigMode,
+    EccMode,
+    ComputeMode,
+    PowerLimit,
+    DriverVersion,
+    Site,
 }
 
 impl Signal {
@@ -90,7 +106,14 @@ impl Signal {
             Self::KernelLog | Self::LogCoverage => Check::Xid,
             Self::Temperature | Self::Throttling => Check::Thermal,
             Self::PcieLink | Self::PcieReplays => Check::Pcie,
-            Self::Mig => Check::Settings,
+            Self::Leftovers => Check::Processes,
+            Self::Mig
+            | Self::MigMode
+            | Self::EccMode
+            | Self::ComputeMode
+            | Self::PowerLimit
+            | Self::DriverVersion => Check::Settings,
+            Self::Site => Check::Site,
         }
     }
 
@@ -108,7 +131,9 @@ impl Signal {
             Check::Xid => "log",
             Check::Thermal => "thermal",
             Check::Pcie => "PCIe",
+            Check::Processes => "busy",
             Check::Settings => "setting",
+            Check::Site => "site",
         }
     }
 }
@@ -166,6 +191,9 @@ pub enum Rank {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Symptom {
     pub signal: Signal,
+    /// Which of the site's checks said so. They share one signal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site_check: Option<String>,
     /// `None` for the whole node.
     pub gpu: Option<GpuId>,
     /// A few words that stay the same from probe to probe, since they go into the drain reason.
@@ -199,8 +227,13 @@ impl Symptom {
         self.signal == signal && GpuId::same_subject(self.gpu.as_ref(), gpu)
     }
 
+    /// Whether a drain for this is one that no reset or reboot would end. Such a drain has no part in a repair.
+    pub fn is_beside_repairs(&self, drain: Drain) -> bool {
+        self.signal.check().is_about_readiness() && drain.remedy != Remedy::Reboot
+    }
+
     pub fn is_the_same_fault(&self, other: &Self) -> bool {
-        self.is_about(other.signal, other.gpu.as_ref())
+        self.is_about(other.signal, other.gpu.as_ref()) && self.site_check == other.site_check
     }
 
     /// "Xid 79 GPU3 fell off the bus (0000:4c:00)".

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{GpuId, GpuUuid, NvmlCode, PciAddress, Reading};
+use super::{GpuId, GpuProcess, GpuSettings, GpuUuid, NvmlCode, PciAddress, Reading};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,6 +19,8 @@ pub struct Gpu {
     pub nvlink: Nvlink,
     pub fabric: Reading<Fabric>,
     pub condition: Condition,
+    pub settings: GpuSettings,
+    pub processes: Reading<Vec<GpuProcess>>,
     /// A gate probe stops at the first peer that it can reach; a survey lists them all.
     pub peers: Vec<Peer>,
     /// Read by a survey only.

@@ -49,6 +49,10 @@ impl Hold {
         self.drain.evidence = Evidence::Event;
     }
 
+    pub fn is_beside_repairs(&self) -> bool {
+        self.symptom.is_beside_repairs(self.drain)
+    }
+
     /// Whether it only stands in for a hold that a later release has saved, and that we cannot read.
     pub fn is_a_stand_in(&self) -> bool {
         self.symptom.signal == Signal::KernelLog && self.symptom.logged.is_none()

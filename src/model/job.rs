@@ -11,6 +11,7 @@ use super::{GpuRequest, Hostlist, JobId, OnFault, StepId};
 pub struct Job {
     pub id: JobId,
     pub restarts: u32,
+    pub uid: Option<u32>,
     pub gpus: GpuRequest,
     pub wants_requeue: bool,
     /// `status:signal`, in an epilog.

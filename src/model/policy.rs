@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Remedy};
+use super::{Check, ExpectedSettings, Leftover, OnLeftover, Remedy};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
@@ -74,4 +74,30 @@ pub struct Policy {
     pub boot_grace: Duration,
     pub lookback: Duration,
     pub classes: ClassOverrides,
+    #[serde(default)]
+    pub drain_on: Vec<Check>,
+    #[serde(default)]
+    pub settings: ExpectedSettings,
+    #[serde(default)]
+    pub leftover: OnLeftover,
+    /// The names of those that are switched on.
+    #[serde(default)]
+    pub site_checks: Vec<String>,
+}
+
+impl Policy {
+    /// Whether this process drains the node, once it is sure to be left over.
+    pub fn drains_for(&self, left: &Leftover) -> bool {
+        let drains_on_warnings = self.drain_on.contains(&Check::Processes);
+        self.leftover == OnLeftover::Drain || drains_on_warnings && !self.kills(left)
+    }
+
+    /// Whether it would get more than a warning.
+    pub fn acts_on(&self, left: &Leftover) -> bool {
+        self.kills(left) || self.drains_for(left)
+    }
+
+    fn kills(&self, left: &Leftover) -> bool {
+        self.leftover == OnLeftover::Kill && left.killable().is_some()
+    }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Hold, JobId, Release, RepairMethod, Run, StepId, Symptom};
+use super::{Cause, GpuId, Hold, JobId, Release, RepairMethod, Run, StepId, Symptom};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
@@ -44,6 +44,11 @@ pub enum Record {
     Stopped {
         job: JobId,
         step: Option<StepId>,
+    },
+    /// A leftover process was sent SIGKILL.
+    Killed {
+        gpu: GpuId,
+        process: String,
     },
     /// A later record of the same run replaces an earlier one.
     RunEnded {
@@ -96,6 +101,9 @@ impl std::fmt::Display for Record {
                 Some(step) => write!(f, "step {job}.{step} was stopped, as its GPU had failed"),
                 None => write!(f, "job {job} was stopped, as its GPU had failed"),
             },
+            Self::Killed { gpu, process } => {
+                write!(f, "killed a leftover process on {gpu}: {process}")
+            }
             Self::RunEnded { run, cause } => match (&run.rejection, run.root()) {
                 (Some(rejection), _) => {
                     write!(f, "job {} was turned away: {}", run.job, rejection.fault)

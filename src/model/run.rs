@@ -10,6 +10,8 @@ pub struct Run {
     pub job: JobId,
     /// How often the job had been requeued when this run began.
     pub restarts: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<u32>,
     pub allocation: Allocation,
     pub began: Moment,
     pub ended: Option<Moment>,
@@ -34,6 +36,7 @@ impl Run {
         Self {
             job,
             restarts,
+            uid: None,
             allocation,
             began,
             ended: None,

@@ -1,5 +1,6 @@
 //! How a GPU is set up, and how it normally is.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -43,16 +44,94 @@ impl Setting for Mig {
     }
 }
 
+/// What a probe reads, besides the board's MIG mode.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GpuSettings {
+    pub ecc: Reading<Ecc>,
+    pub compute_mode: Reading<ComputeMode>,
+    /// The one that is enforced, whoever has set it.
+    pub power_limit: Reading<Watts>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ecc(pub bool);
+
+impl fmt::Display for Ecc {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if self.0 { "on" } else { "off" })
+    }
+}
+
+impl Setting for Ecc {
+    fn read(gpu: &Gpu) -> Reading<Self> {
+        gpu.settings.ecc
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum ComputeMode {
+    Default,
+    #[serde(alias = "exclusive-process")]
+    Exclusive,
+    Prohibited,
+}
+
+impl Setting for ComputeMode {
+    fn read(gpu: &Gpu) -> Reading<Self> {
+        match gpu.has_mig() {
+            // Each instance has its own.
+            true => Reading::Unsupported,
+            false => gpu.settings.compute_mode,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Watts(pub u32);
+
+impl fmt::Display for Watts {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} W", self.0)
+    }
+}
+
+impl Setting for Watts {
+    fn read(gpu: &Gpu) -> Reading<Self> {
+        gpu.settings.power_limit
+    }
+}
+
+/// What the site has put under `[expect]`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ExpectedSettings {
+    pub mig: Option<bool>,
+    pub ecc: Option<Ecc>,
+    pub compute_mode: Option<ComputeMode>,
+    pub power_limit: Option<Watts>,
+    /// The leading parts of a version.
+    pub driver: Option<String>,
+}
+
 /// Each is `None` until it has been read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NormalSettings {
     pub mig: Option<Normal<Mig>>,
+    pub ecc: Option<Normal<Ecc>>,
+    pub compute_mode: Option<Normal<ComputeMode>>,
+    pub power_limit: Option<Normal<Watts>>,
 }
 
 impl NormalSettings {
     pub fn learn(&mut self, gpu: &Gpu, now: RunningTime) {
         learn(&mut self.mig, gpu, now);
+        learn(&mut self.ecc, gpu, now);
+        learn(&mut self.compute_mode, gpu, now);
+        learn(&mut self.power_limit, gpu, now);
     }
 
     /// What the GPU last showed is normal from now on.

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Gpu, GpuId, KernelLog, Moment, NvmlCode, PciAddress, Policy, State, Uptime};
+use super::{
+    Gpu, GpuId, KernelLog, Moment, NvmlCode, PciAddress, Policy, SiteReport, State, Uptime,
+};
 
 /// The version of all JSON that gpuvet prints, snapshots included.
 pub const SCHEMA: u32 = 1;
@@ -24,6 +26,8 @@ pub struct Observation {
     pub log: KernelLog,
     /// `None` when only the log was read: at a step, or during a repair.
     pub hardware: Option<Hardware>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub site_checks: Vec<SiteReport>,
 }
 
 impl Observation {
@@ -53,6 +57,8 @@ pub struct Host {
     /// `None` where it was not looked for, or where other users' processes are hidden from us.
     pub fabric_manager_running: Option<bool>,
     pub fabric_manager: Option<Process>,
+    /// As in a container, where NVML silently leaves out the processes that we cannot see.
+    pub processes_hidden: bool,
 }
 
 /// One run of a program. Within a boot, no two have both the same pid and the same start.
@@ -127,6 +133,14 @@ pub struct Probe {
     pub gpus: Vec<Gpu>,
     /// GPUs kept from us on purpose, by a device cgroup or the driver's exclusion list.
     pub hidden: Vec<PciAddress>,
+}
+
+impl Probe {
+    /// Whether it could read this GPU's processes.
+    pub fn has_listed(&self, id: &GpuId) -> bool {
+        let mut gpus = self.gpus.iter();
+        gpus.any(|gpu| gpu.id.is(id) && gpu.processes.value().is_some())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

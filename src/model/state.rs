@@ -1,5 +1,6 @@
 //! What a node remembers between hooks.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -7,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Cause, Cursor, DrainStatus, DueComment, GpuId, Hold, JobId, KnownFabricManager, KnownGpu,
-    LogGap, Mode, Moment, OurDrain, PastHold, Policy, Record, RepairAttempt, Run, RunningTime,
-    Signal, Symptom, Uptime, released,
+    KnownSiteCheck, Leftover, LogGap, Mode, Moment, OurDrain, PastHold, Policy, Record,
+    RepairAttempt, Run, RunningTime, Signal, Symptom, Uptime, released,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,6 +30,10 @@ pub struct State {
     pub link_mask_failures: u64,
     pub gpus: Vec<KnownGpu>,
     pub fabric_manager: KnownFabricManager,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub leftovers: Vec<Leftover>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub site_checks: BTreeMap<String, KnownSiteCheck>,
 
     #[serde(with = "released::items")]
     pub holds: Vec<Hold>,
@@ -129,6 +134,9 @@ impl State {
     }
 
     pub fn has_warned_of(&self, symptom: &Symptom) -> bool {
+        if let Some(name) = &symptom.site_check {
+            return self.site_checks.get(name).is_some_and(|known| known.warns);
+        }
         self.warned
             .iter()
             .any(|(signal, gpu)| symptom.is_about(*signal, gpu.as_ref()))
@@ -143,12 +151,6 @@ impl State {
     /// Whether a drain is withheld because the cluster has spent its budget.
     pub fn is_in_a_storm(&self) -> bool {
         self.has_a_drain(&DrainStatus::Withheld)
-    }
-
-    pub fn is_held_for(&self, signal: Signal, gpu: &GpuId) -> bool {
-        self.holds
-            .iter()
-            .any(|hold| hold.symptom.is_about(signal, Some(gpu)))
     }
 
     pub fn has_a_drain(&self, status: &DrainStatus) -> bool {

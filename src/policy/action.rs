@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::model::config::CommandLine;
-use crate::model::{AccountedRun, Depth, Hold, JobId, QueuedJob, Uptime};
+use crate::model::{AccountedRun, Depth, Hold, JobId, Process, QueuedJob, Uptime};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -39,8 +39,14 @@ pub enum Action {
         limit: Duration,
     },
     FindGpuHolders,
+    /// Sends SIGKILL to a leftover process. A dry run refuses.
+    Kill(Process),
+    /// Waits for the end of each site check that has been started.
+    AwaitSiteChecks,
 
     // The rest have no answer.
+    /// They run side by side, and beside the probe. On a node without GPUs none is started.
+    StartSiteChecks(Vec<SiteRun>),
     Unlock(LockName),
     WakeWatcher,
     /// A line for whoever started this program.
@@ -48,6 +54,13 @@ pub enum Action {
     /// Our own trouble, which never drains a node.
     Complain(String),
     Exit(Exit),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SiteRun {
+    pub name: String,
+    pub command: CommandLine,
+    pub limit: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,6 +80,8 @@ pub enum Question {
     Node,
     Cluster,
     JobsOnNode,
+    /// The same jobs, by the numbers that their prologs were given.
+    JobNumbersOnNode,
     Job(JobId),
     /// The controller's copy, which passes to the job's next run. Accounting has its own.
     LiveComment(QueuedJob),

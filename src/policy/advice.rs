@@ -1,7 +1,7 @@
 //! Puts into words what happens to a node next, and what a person can run.
 
 use super::{Action, Blocker, Order, RepairStep, Task, reason};
-use crate::model::{DrainStatus, Evidence, Hold, Remedy, Signal, State};
+use crate::model::{Check, DrainStatus, Evidence, Hold, Remedy, Signal, State};
 
 /// What happens by itself, and what a person can run. `None` if all is well.
 ///
@@ -75,6 +75,15 @@ pub fn next_command(hold: &Hold) -> String {
         _ if hold.under_repair => "gpuvet repair, to finish the repair that has begun",
         _ if hold.symptom.signal == Signal::Mig => {
             "nvidia-smi mig, to create the instances again; a good reading ends the hold"
+        }
+        _ if hold.symptom.signal.check() == Check::Settings => {
+            "nvidia-smi -q, to see the setting; restore it, or correct [expect]"
+        }
+        (Remedy::Service, _) if hold.symptom.signal == Signal::Leftovers => {
+            "kill, with the pid that gpuvet check shows; the hold ends when the process has gone"
+        }
+        _ if hold.symptom.signal == Signal::Site => {
+            "the site's check, by hand; the hold ends when it passes"
         }
         (Remedy::Wait, _) => "nothing yet; if it lasts, look at the driver and the Fabric Manager",
         (Remedy::Reset, _) => "gpuvet repair, once its jobs have ended",

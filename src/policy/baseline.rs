@@ -46,7 +46,7 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
                 });
                 state.gpus.len() - 1
             });
-        let has_lost_its_mig = state.is_held_for(Signal::Mig, &gpu.id);
+        let has_lost_its_mig = checks::has_lost_its_mig(state, &gpu.id);
         let known = &mut state.gpus[place];
         if sees_them_all {
             known.id = gpu.id.clone();

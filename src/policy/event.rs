@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::model::{
-    AccountedRun, ClusterNode, ControllerStart, Hardware, Job, JobStep, Moment, NodeView,
-    Observation, QueuedJob, RunningStep,
+    AccountedRun, ClusterNode, ControllerStart, Hardware, Job, JobId, JobStep, Moment, NodeView,
+    Observation, QueuedJob, RunningStep, SiteReport,
 };
 
 #[derive(Clone, Debug)]
@@ -56,6 +56,7 @@ pub enum Answer {
     Node(Reply<NodeView>),
     Cluster(Reply<Vec<ClusterNode>>),
     JobsOnNode(Reply<Vec<String>>),
+    JobNumbersOnNode(Reply<Vec<JobId>>),
     Job(Reply<Option<QueuedJob>>),
     LiveComment(Reply<String>),
     RunningSteps(Reply<Vec<RunningStep>>),
@@ -64,6 +65,7 @@ pub enum Answer {
     AccountedRuns(Reply<Option<Vec<AccountedRun>>>),
     GpusAreExclusive(bool),
     GpuHolders(Vec<String>),
+    SiteReports(Vec<SiteReport>),
     /// For any action that has nothing else to report.
     Done(Reply<()>),
 }

@@ -103,7 +103,8 @@ pub fn release(state: &mut State, why: impl Fn(&Hold) -> Option<Release>) -> Vec
     let (at, occasion) = (state.running_time(), state.last_serial);
     for (hold, _) in &ended {
         // Waiting for links after each planned reboot is no sign of a bad GPU, and nor is a storm.
-        if hold.drain.remedy != Remedy::Wait && hold.status != DrainStatus::Withheld {
+        let is_no_sign = hold.drain.remedy == Remedy::Wait || hold.status == DrainStatus::Withheld;
+        if !is_no_sign && !hold.is_beside_repairs() {
             let Symptom { signal, gpu, .. } = hold.symptom.clone();
             state.past_holds.push(PastHold {
                 check: signal.check(),
@@ -149,6 +150,11 @@ fn release_for(hold: &Hold, seen: &Inspection) -> Option<Release> {
     if seen.policy.disabled.contains(&signal.check()) && !hold.is_a_stand_in() {
         return Some(Release::CheckDisabled);
     }
+    // Only a hook that probes is sure to have read the configuration as it is now.
+    let is_removed = |name| seen.hardware.is_some() && !seen.policy.site_checks.contains(name);
+    if hold.symptom.site_check.as_ref().is_some_and(is_removed) {
+        return Some(Release::CheckDisabled);
+    }
     if gpu.as_ref().is_some_and(|gpu| is_replaced(gpu, seen)) {
         return Some(Release::Replaced);
     }
@@ -156,7 +162,7 @@ fn release_for(hold: &Hold, seen: &Inspection) -> Option<Release> {
         _ if hold.under_repair => None,
         Evidence::Live => seen
             .results
-            .is_fit(*signal, gpu.as_ref())
+            .is_rid_of(&hold.symptom)
             .then_some(Release::GoodReading),
         Evidence::Event if hold.drain.remedy == Remedy::Service => None,
         Evidence::Event => (hold.raised.boot != seen.now.boot).then_some(Release::Rebooted),
@@ -192,7 +198,7 @@ fn raise(state: &mut State, mode: Mode, symptom: &Symptom, drain: Drain, now: &M
         page_due: mode == Mode::Enforce && (drain.remedy != Remedy::Wait || state.repair.is_none()),
     };
     let recurrence = recurrence(state, symptom)
-        .filter(|_| drain.remedy != Remedy::Wait && symptom.signal != Signal::Mig);
+        .filter(|_| drain.remedy != Remedy::Wait && !symptom.signal.check().is_about_readiness());
     let holds = match mode {
         Mode::Enforce => &mut state.holds,
         Mode::DryRun => &mut state.dry_run_holds,
@@ -302,8 +308,11 @@ fn fresh_warnings(state: &mut State, seen: &Inspection) -> Vec<Record> {
         .collect();
 
     if seen.hardware.is_some() {
-        let standing = warnings.iter().filter(|symptom| symptom.logged.is_none());
-        state.warned = standing
+        // Not every hook runs every site check, so those are remembered by name.
+        let is_probed = |it: &&&Symptom| it.logged.is_none() && it.site_check.is_none();
+        state.warned = warnings
+            .iter()
+            .filter(is_probed)
             .map(|symptom| (symptom.signal, symptom.gpu.clone()))
             .collect();
     }

@@ -1,11 +1,11 @@
 //! Takes one inspection of the node into its state: holds, baselines, runs and the log's cursor.
 
 use super::attribution::GpuError;
-use super::{baseline, holds, operator, runs};
+use super::{baseline, holds, operator, runs, site_checks};
 use crate::checks::xid::Incident;
 use crate::checks::{self, CheckResults, LogCoverage, NodeFacts};
 use crate::model::{
-    Doubt, Job, KernelEvent, KernelLog, LogGap, Mode, Moment, Observation, Policy, Record,
+    BootId, Doubt, Job, KernelEvent, KernelLog, LogGap, Mode, Moment, Observation, Policy, Record,
     RecoveredGap, Remedy, Sequence, Snapshot, State, Uptime,
 };
 
@@ -52,7 +52,12 @@ pub fn take_in(
     trigger: &Trigger,
     node: &str,
 ) -> (CheckResults, Vec<Record>) {
-    let Observation { now, log, hardware } = observation;
+    let Observation {
+        now,
+        log,
+        hardware,
+        site_checks: reports,
+    } = observation;
     let mut records = Vec::new();
     if !state.holds.is_empty() {
         state.our_drain.held_until = Some(now.wall);
@@ -69,7 +74,7 @@ pub fn take_in(
             &mut records,
         );
         records.extend(runs::close_after_crash(state, &errors, &last));
-        begin_boot(state, last.uptime);
+        begin_boot(state, last.uptime, &now.boot);
     }
     move_clock(state, now);
     operator::end_pause_if_due(state, now.wall);
@@ -88,7 +93,8 @@ pub fn take_in(
         state,
     };
     let incidents = checks::incidents(events, facts);
-    let results = checks::judge(facts, &coverage, &incidents);
+    let mut results = checks::judge(facts, &coverage, &incidents);
+    checks::site::judge(reports, policy, state, &mut results);
     let mut errors = logged_errors(&incidents, facts);
 
     let seen = holds::Inspection {
@@ -99,6 +105,7 @@ pub fn take_in(
         events,
     };
     let graver = holds::update(state, &seen, &mut records);
+    site_checks::remember(state, reports, &results);
     state.link_mask_failures = checks::link_mask_failures(events, state);
     let mode = state.mode(policy);
     let all = state.holds_in(mode);
@@ -110,6 +117,7 @@ pub fn take_in(
     );
     if let Some(hardware) = hardware {
         baseline::update(state, hardware, &results, now);
+        site_checks::forget_removed(state, policy);
         state.node = Some(node.to_owned());
         state.blind = results.blind_spots().next().is_some();
     }
@@ -206,11 +214,13 @@ fn move_cursor(state: &mut State, log: &KernelLog) {
     }
 }
 
-fn begin_boot(state: &mut State, last_uptime: Uptime) {
+fn begin_boot(state: &mut State, last_uptime: Uptime, boot: &BootId) {
     state.time_in_earlier_boots = state.time_in_earlier_boots.plus(last_uptime.since_boot());
     state.last_inspection = None;
     state.last_probe = Uptime::default();
     state.link_mask_failures = 0;
+    state.site_checks.clear();
+    state.leftovers.retain(|left| left.boot == *boot);
     for gpu in &mut state.gpus {
         gpu.counts = Default::default();
     }

@@ -9,9 +9,12 @@ pub const PREFIX: &str = "gpuvet: ";
 pub const INFERRED: &str = ", inferred";
 
 /// The hold that speaks for the node: the gravest and, among those, the likeliest cause of the rest.
+///
+/// A site check that fails because a GPU has failed must not hide that, nor stand in the way of its repair.
 pub fn leading(holds: &[Hold]) -> Option<&Hold> {
     holds.iter().max_by_key(|hold| {
         (
+            hold.drain.remedy != Remedy::Wait && !hold.is_beside_repairs(),
             hold.drain.remedy,
             hold.drain.certainty,
             hold.symptom.rank(),

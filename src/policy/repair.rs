@@ -8,7 +8,7 @@ use super::reason::leading;
 use crate::checks::CheckResults;
 use crate::model::{
     BootId, DrainStatus, Evidence, Hold, NodeView, Record, Release, Remedy, RepairAttempt,
-    RepairMethod, RepairStage, Signal, State, Symptom, Uptime,
+    RepairMethod, RepairStage, State, Symptom, Uptime,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,7 +64,7 @@ pub fn begin(state: &mut State, method: RepairMethod, boot: &BootId) -> Vec<Reco
     state
         .holds
         .iter_mut()
-        .for_each(|hold| hold.under_repair = true);
+        .for_each(|hold| hold.under_repair = !hold.is_beside_repairs());
     // However lately it was changed, this is the MIG set-up that has to come back.
     state
         .gpus
@@ -112,18 +112,19 @@ pub fn progress(state: &State, results: &CheckResults, method: RepairMethod) -> 
     let remedies = results
         .findings
         .iter()
-        .filter_map(|finding| Some(finding.drain?.remedy));
+        .filter_map(|finding| Some((&finding.symptom, finding.drain?)))
+        .filter(|(symptom, drain)| {
+            drain.remedy == Remedy::Wait || !symptom.is_beside_repairs(*drain)
+        })
+        .map(|(_, drain)| drain.remedy);
     let now = state.last_inspection.clone().unwrap_or_default();
     let has_waited = state.repair.as_ref().map(|attempt| attempt.age(&now));
     let is_waiting = remedies.max() == Some(Remedy::Wait) && has_waited < Some(holds::LONGEST_WAIT);
     if is_waiting || !results.saw_enough() {
         return Progress::TooEarly;
     }
-    // A lost MIG set-up keeps its own hold. Another repair would not bring it back.
-    let holds = state
-        .holds
-        .iter()
-        .filter(|hold| hold.symptom.signal != Signal::Mig);
+    // A lost MIG set-up, say, keeps its own hold. Another repair would not bring it back.
+    let holds = state.holds.iter().filter(|hold| !hold.is_beside_repairs());
     let uncured = holds.filter(|hold| !is_cured(hold, results, method));
     let faults: Vec<Symptom> = uncured.map(|hold| hold.symptom.clone()).collect();
     if faults.is_empty() {
@@ -139,7 +140,7 @@ fn is_cured(hold: &Hold, results: &CheckResults, method: RepairMethod) -> bool {
         RepairMethod::Reboot => Remedy::Reboot,
     };
     match hold.drain.evidence {
-        Evidence::Live => results.is_fit(hold.symptom.signal, hold.symptom.gpu.as_ref()),
+        Evidence::Live => results.is_rid_of(&hold.symptom),
         Evidence::Event => hold.under_repair && hold.drain.remedy <= covered,
     }
 }
@@ -184,7 +185,7 @@ impl Failure {
         let is_held = |fault: &Symptom| hold.symptom.is_the_same_fault(fault);
         match self {
             Self::Persists(faults) => faults.iter().any(is_held),
-            Self::NoCure(_) | Self::FailedVerification(_) => true,
+            Self::NoCure(_) | Self::FailedVerification(_) => !hold.is_beside_repairs(),
         }
     }
 }

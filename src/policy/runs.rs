@@ -98,6 +98,7 @@ pub fn close_after_crash(
 fn new_run(job: &Job, state: &State, now: &Moment) -> Run {
     let allocation = attribution::allocate(&job.gpus, &state.gpus);
     Run {
+        uid: job.uid,
         wants_requeue: job.wants_requeue,
         ..Run::new(job.id, job.restarts, allocation, now.clone())
     }

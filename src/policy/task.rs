@@ -5,11 +5,12 @@ use std::fmt::Display;
 use std::rc::Rc;
 
 use super::inspection::Trigger;
-use super::stages::Stage;
+use super::stages::{Stage, Sweep};
 use super::{
     Action, Answer, Decision, DrainOwner, Exit, Facts, Order, Question, RepairStep, Reply,
 };
 use crate::checks::CheckResults;
+use crate::model::config::HookName;
 use crate::model::{
     ControllerStart, Mode, NodeView, Observation, QueuedJob, RepairMethod, Run, Uptime,
 };
@@ -23,6 +24,8 @@ pub struct Task {
     pub(super) deadline: Uptime,
     /// For all errands together, where somebody will not wait for each.
     pub(super) last_deadline: Option<Uptime>,
+    /// `None` for a step, the watcher, a repair and a person's command.
+    pub(super) hook: Option<HookName>,
     pub(super) trigger: Trigger,
     pub(super) job: JobFate,
     /// Whose the node's drain was at the last word from the controller.
@@ -32,6 +35,8 @@ pub struct Task {
     pub(super) could_see: bool,
     /// Every stop that was due by then has been tried.
     pub(super) rescue_began: Option<Uptime>,
+    pub(super) sweep: Option<Sweep>,
+    pub(super) awaits_site_checks: bool,
     pub(super) exit: Exit,
 
     /// The last inspection, and what the checks made of it.

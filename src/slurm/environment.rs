@@ -24,6 +24,7 @@ pub fn job(node: &str) -> Option<Job> {
     Some(Job {
         id: variable("SLURM_JOB_ID").parse().ok()?,
         restarts: variable("SLURM_JOB_RESTART_COUNT").parse().unwrap_or(0),
+        uid: variable("SLURM_JOB_UID").parse().ok(),
         gpus: GpuRequest {
             positions,
             visible: list("CUDA_VISIBLE_DEVICES"),

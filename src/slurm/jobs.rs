@@ -8,6 +8,7 @@ use crate::model::{JobId, QueuedJob, RunningStep};
 
 const COLUMNS: &str = "--Format=JobID:|,JobArrayID:|,State:|,NodeList:|,Reason:|,RestartCnt:|,\
                        StartTime:|,admin_comment:|,system_comment:";
+const ON_A_NODE: &str = "--states=running,suspended,completing,configuring,stopped";
 const NO_SUCH_JOB: &str = "Invalid job id";
 
 fn parse_jobs(rows: &str) -> Vec<QueuedJob> {
@@ -91,12 +92,16 @@ impl Slurm {
 
     /// Suspended and completing jobs included: `sinfo` calls a node with a suspended job "drained".
     pub fn jobs_on(&self, node: &str) -> Result<Vec<String>, SlurmError> {
-        let states = "--states=running,suspended,completing,configuring,stopped";
-        Ok(self
-            .squeue(&[states, "--nodelist", node, "--format=%i"])?
-            .lines()
-            .map(str::to_owned)
-            .collect())
+        let rows = self.squeue(&[ON_A_NODE, "--nodelist", node, "--format=%i"])?;
+        Ok(rows.lines().map(str::to_owned).collect())
+    }
+
+    /// The same, with each task of an array under its own number.
+    pub fn job_numbers_on(&self, node: &str) -> Result<Vec<JobId>, SlurmError> {
+        let rows = self.squeue(&[ON_A_NODE, "--nodelist", node, "--format=%A"])?;
+        // A row that we cannot read is still a job, and no run has this number.
+        let number = |row: &str| row.parse().unwrap_or(JobId(0));
+        Ok(rows.split_whitespace().map(number).collect())
     }
 
     fn squeue(&self, arguments: &[&str]) -> Result<String, SlurmError> {

@@ -14,10 +14,12 @@ use super::world::{Visit, World};
 use super::{NODE, Time, wall};
 use crate::checks;
 use crate::hooks::Executor;
-use crate::model::{AccountedRun, ControllerStart, JobId, QueuedJob, Remedy, State, Uptime};
+use crate::model::{
+    AccountedRun, ControllerStart, JobId, QueuedJob, Remedy, SiteReport, State, Uptime,
+};
 use crate::policy::{
     self, Action, ActionError, Answer, Decision, Event, Facts, LockName, Order, Question, Reply,
-    Task,
+    SiteRun, Task,
 };
 
 /// What each call takes while the controller is slow.
@@ -43,6 +45,7 @@ pub struct Shadow {
     pub has_met_an_outage: bool,
     pub has_requeued: bool,
     pub has_probed: bool,
+    pub site_reports: Vec<SiteReport>,
 }
 
 pub struct Simulated<'a> {
@@ -128,6 +131,20 @@ impl Executor for Simulated<'_> {
                 )
             }
             Action::FindGpuHolders => Answer::GpuHolders(Vec::new()),
+            Action::Kill(_) => done,
+            Action::StartSiteChecks(runs) => {
+                let pass = |run: SiteRun| SiteReport {
+                    name: run.name,
+                    began: self.world.machine.moment(self.world.now).uptime,
+                    status: Ok(0),
+                    first_line: String::new(),
+                };
+                self.shadow.site_reports = runs.into_iter().map(pass).collect();
+                return None;
+            }
+            Action::AwaitSiteChecks => {
+                Answer::SiteReports(std::mem::take(&mut self.shadow.site_reports))
+            }
             Action::Unlock(name) => {
                 self.shadow.locks.retain(|(held, _)| *held != name);
                 return None;
@@ -250,6 +267,10 @@ impl Simulated<'_> {
                 let jobs = controller.jobs.iter().map(|job| job.0.to_string());
                 let listed = jobs.filter(|_| !self.world.has_flaw(Flaw::ARepairIgnoresJobs));
                 Answer::JobsOnNode(reply.map(|()| listed.collect()))
+            }
+            Question::JobNumbersOnNode => {
+                let jobs = controller.jobs.iter().map(|job| job.0);
+                Answer::JobNumbersOnNode(reply.map(|()| jobs.collect()))
             }
             Question::Job(id) => Answer::Job(reply.map(|()| {
                 Some(QueuedJob {

@@ -91,6 +91,7 @@ fn probe(library: &Path, host_root: &Path, depth: Depth) -> ProbeEnd {
 
     let team: &Team = Box::leak(Box::new(Team {
         nvml,
+        host_root: host_root.to_owned(),
         depth,
         handles: (0..count).map(|_| OnceLock::new()).collect(),
         all_read: Barrier::new(count as usize),
@@ -107,12 +108,12 @@ fn probe(library: &Path, host_root: &Path, depth: Depth) -> ProbeEnd {
             }
         });
     }
-    if count > 0 {
-        team.read_gpu(0);
+    match count {
+        0 => team.conclude(),
+        _ => team.read_gpu(0),
     }
     drop(done);
     let Err(mpsc::RecvError) = all_done.recv();
-    send(&Line::Hidden(hidden_gpus(host_root, count)));
     ProbeEnd::Finished
 }
 
@@ -133,6 +134,7 @@ fn failure_to_start(error: NvmlError, library: &Path) -> ProbeEnd {
 
 struct Team<'a> {
     nvml: &'a Nvml,
+    host_root: PathBuf,
     depth: Depth,
     handles: Vec<OnceLock<Handle<'a>>>,
     all_read: Barrier,
@@ -153,8 +155,10 @@ impl Team<'_> {
                 let (id, board) = readings::identity(device, index);
                 let architecture = board.architecture;
                 report(device, Part::Identity(id, board));
-                report(device, Part::Memory(readings::memory(device)));
-                let nvlink = links::nvlink(device, architecture, self.depth);
+                let scalars = readings::scalars(device);
+                report(device, Part::Memory(readings::memory(device, &scalars)));
+                report(device, Part::Settings(readings::settings(device, &scalars)));
+                let nvlink = links::nvlink(device, &scalars, architecture, self.depth);
                 if self.depth == Depth::Survey {
                     report(
                         device,
@@ -164,7 +168,7 @@ impl Team<'_> {
                 report(device, Part::Nvlink(nvlink));
                 report(
                     device,
-                    Part::Condition(readings::condition(device), links::fabric(device)),
+                    Part::Condition(readings::condition(device, &scalars), links::fabric(device)),
                 );
                 let _ = self.handles[index as usize].set(device.handle());
             }
@@ -180,8 +184,8 @@ impl Team<'_> {
 
         // A question about two GPUs fails or hangs if either does, so these come last and raise no alarm.
         self.all_read.wait();
+        let alarm = device.as_ref().ok().and_then(Device::alarm);
         if let Ok(device) = &device {
-            let alarm = device.alarm();
             let others = (0..)
                 .zip(&self.handles)
                 .filter(|(other, _)| *other != index);
@@ -192,6 +196,23 @@ impl Team<'_> {
                 part: Part::Peers(links::peers(device, others, self.depth)),
             });
         }
+
+        // The list of processes waits behind any that is being torn down, and that must not pass for a
+        // hung driver. So it is asked for only once the probe has said that it has finished.
+        if self.all_read.wait().is_leader() {
+            self.conclude();
+        }
+        self.all_read.wait();
+        if let Ok(device) = &device {
+            let part = Part::Processes(readings::processes(device).into());
+            send(&Line::Gpu { index, alarm, part });
+        }
+    }
+
+    fn conclude(&self) {
+        let count = self.handles.len() as u32;
+        send(&Line::Hidden(hidden_gpus(&self.host_root, count)));
+        send(&Line::Ended(ProbeEnd::Finished));
     }
 }
 

@@ -20,6 +20,9 @@ pub type Answer<T> = Result<T, NvmlCode>;
 /// A function as the loader found it, or did not.
 type Symbol<F, E> = Result<F, E>;
 
+type ProcessQuery =
+    unsafe extern "C" fn(nvmlDevice_t, *mut c_uint, *mut sys::nvmlProcessInfo_t) -> nvmlReturn_t;
+
 /// A C type for which all zeros is a valid value, and which NVML fills in through a pointer to one of it.
 ///
 /// # Safety
@@ -45,7 +48,7 @@ macro_rules! plain {
 plain! {
     u32, u64, nvmlDevice_t, sys::nvmlPciInfo_t, sys::nvmlMemory_t, sys::nvmlFieldValue_t,
     sys::nvmlRowRemapperHistogramValues_t, sys::nvmlEccSramErrorStatus_t, sys::nvmlRepairStatus_t,
-    sys::nvmlGpuFabricInfo_t, sys::nvmlGpuFabricInfoV_t, sys::nvmlPlatformInfo_t
+    sys::nvmlGpuFabricInfo_t, sys::nvmlGpuFabricInfoV_t, sys::nvmlPlatformInfo_t, sys::nvmlProcessInfo_t
 }
 
 pub fn code_of(error: NvmlError) -> NvmlCode {
@@ -183,6 +186,38 @@ impl<'a> Device<'a> {
             function(gpu, &mut current, &mut pending)
         })?;
         Ok(current != 0)
+    }
+
+    pub fn ecc_is_on(&self) -> Answer<bool> {
+        let (mut current, mut pending) = (0, 0);
+        // SAFETY: the handle is live, and each pointer is to one integer.
+        self.call(&self.lib().nvmlDeviceGetEccMode, |function, gpu| unsafe {
+            function(gpu, &mut current, &mut pending)
+        })?;
+        Ok(current != 0)
+    }
+
+    /// One call, unless the list is long. The driver stops at 950.
+    pub fn processes<E>(
+        &self,
+        symbol: &Symbol<ProcessQuery, E>,
+    ) -> Answer<Vec<sys::nvmlProcessInfo_t>> {
+        let ask = |room: usize| {
+            // Twice the room, in case a library's entries are longer than our header's.
+            let mut list = vec![sys::nvmlProcessInfo_t::zeroed(); 2 * room];
+            let mut count = 0;
+            self.call(symbol, |function, gpu| {
+                count = room as c_uint;
+                // SAFETY: the handle is live, and NVML is told how many entries it may write.
+                unsafe { function(gpu, &mut count, list.as_mut_ptr()) }
+            })?;
+            list.truncate(room.min(count as usize));
+            Ok(list)
+        };
+        match ask(32) {
+            Err(NvmlCode::INSUFFICIENT_SIZE) => ask(1024),
+            answer => answer,
+        }
     }
 
     pub fn mig_instance(&self, index: u32) -> Answer<Self> {

@@ -4,18 +4,18 @@ use itertools::{Itertools, iproduct};
 use nvml_wrapper_sys::bindings as sys;
 
 use super::device::{Answer, Device, Field, Handle, Plain};
-use super::readings::pci_address;
+use super::readings::{Scalars, pci_address};
 use crate::model::{
     Architecture, BitErrorRate, ByLink, Depth, Fabric, FabricState, FarEnd, LinkCounter, LinkIndex,
     LinkState, Nvlink, NvmlCode, Peer, Reading,
 };
 
 // Field ids.
-const LINK_COUNT: u32 = 91;
-const LINKS_TO_SWITCHES: u32 = 147;
+pub const LINK_COUNT: u32 = 91;
+pub const LINKS_TO_SWITCHES: u32 = 147;
 const LINK_SPEED: u32 = 164;
 const LINK_STATE: u32 = 165;
-const C2C_COUNT: u32 = 170;
+pub const C2C_COUNT: u32 = 170;
 const C2C_STATUS: u32 = 171;
 const BIT_ERROR_RATE: u32 = 220;
 const COUNTERS_THROUGH_HOPPER: [(LinkCounter, u32); 3] = [
@@ -31,9 +31,13 @@ const COUNTERS_FROM_BLACKWELL: [(LinkCounter, u32); 2] = [
 const POSITIONS_THROUGH_BLACKWELL: LinkIndex = 18;
 const MOST_POSITIONS: LinkIndex = 36;
 
-pub fn nvlink(gpu: &Device, architecture: Option<Architecture>, depth: Depth) -> Nvlink {
-    let [count, links_to_switches, c2c_count] =
-        gpu.scalars([LINK_COUNT, LINKS_TO_SWITCHES, C2C_COUNT]);
+pub fn nvlink(
+    gpu: &Device,
+    scalars: &Scalars,
+    architecture: Option<Architecture>,
+    depth: Depth,
+) -> Nvlink {
+    let [count, links_to_switches, c2c_count] = scalars.link_counts;
     // The count may fall when a link dies, so it only picks between the two limits.
     let has_few = count.is_ok_and(|count| count <= POSITIONS_THROUGH_BLACKWELL.into())
         && architecture.is_some_and(|chip| chip <= Architecture::BLACKWELL);

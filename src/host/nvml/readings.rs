@@ -1,4 +1,4 @@
-//! Reads a GPU's identity, memory and condition.
+//! Reads a GPU's identity, memory, settings, condition and processes.
 
 use itertools::Itertools;
 use nvml_wrapper_sys::bindings as sys;
@@ -6,15 +6,49 @@ use nvml_wrapper_sys::bindings as sys;
 use super::device::{Answer, Device, Plain};
 use super::links;
 use crate::model::{
-    Architecture, Board, Condition, GpuId, GpuUuid, Inventory, Memory, MigInstance, Nvlink,
-    PciAddress, PendingRepairs, Platform, Reading, Remaps, RetiredPages, printable,
+    Architecture, Board, ComputeMode, Condition, Ecc, GpuId, GpuProcess, GpuSettings, GpuUuid,
+    Inventory, Memory, MigInstance, Nvlink, NvmlCode, PciAddress, PendingRepairs, Platform,
+    Reading, Remaps, RetiredPages, Watts, printable,
 };
 
 // Field ids. None of these has moved between driver releases, as some others have.
+const ECC_MODE: u32 = 1;
 const CORRECTED_ERRORS: u32 = 3;
 const UNCORRECTABLE_ERRORS: u32 = 4;
 const REMAP_FIELDS: [u32; 4] = [142, 143, 144, 145];
 const RECOVERY_ACTION: u32 = 230;
+
+/// The fields that have no scope. A driver may serve one call at a time, so they share one.
+pub struct Scalars {
+    ecc_mode: Answer<u64>,
+    ecc_errors: [Answer<u64>; 2],
+    recovery_action: Answer<u64>,
+    pub link_counts: [Answer<u64>; 3],
+}
+
+pub fn scalars(gpu: &Device) -> Scalars {
+    let [
+        ecc_mode,
+        corrected,
+        uncorrectable,
+        recovery_action,
+        link_counts @ ..,
+    ] = gpu.scalars([
+        ECC_MODE,
+        CORRECTED_ERRORS,
+        UNCORRECTABLE_ERRORS,
+        RECOVERY_ACTION,
+        links::LINK_COUNT,
+        links::LINKS_TO_SWITCHES,
+        links::C2C_COUNT,
+    ]);
+    Scalars {
+        ecc_mode,
+        ecc_errors: [corrected, uncorrectable],
+        recovery_action,
+        link_counts,
+    }
+}
 
 pub fn pci_address(info: &sys::nvmlPciInfo_t) -> Option<PciAddress> {
     Some(PciAddress {
@@ -70,10 +104,10 @@ fn mig_instances(gpu: &Device) -> Vec<MigInstance> {
         .collect()
 }
 
-pub fn memory(gpu: &Device) -> Memory {
+pub fn memory(gpu: &Device, scalars: &Scalars) -> Memory {
     let nvml = gpu.lib();
     let remaps = Reading::from(remaps(gpu));
-    let [corrected, uncorrectable] = gpu.scalars([CORRECTED_ERRORS, UNCORRECTABLE_ERRORS]);
+    let [corrected, uncorrectable] = scalars.ecc_errors;
     let sram = sys::nvmlEccSramErrorStatus_t {
         version: sys::nvmlEccSramErrorStatus_t::version(1),
         ..Plain::zeroed()
@@ -137,12 +171,64 @@ fn retired_pages(gpu: &Device) -> Answer<RetiredPages> {
     Ok(RetiredPages { count, pending })
 }
 
-pub fn condition(gpu: &Device) -> Condition {
+pub fn settings(gpu: &Device, scalars: &Scalars) -> GpuSettings {
+    let nvml = gpu.lib();
+    let ecc = scalars.ecc_mode.map(|mode| mode != 0);
+    let compute_mode = |mode| match mode {
+        0 => Ok(ComputeMode::Default),
+        2 => Ok(ComputeMode::Prohibited),
+        3 => Ok(ComputeMode::Exclusive),
+        _ => Err(NvmlCode::NOT_SUPPORTED),
+    };
+    let watts = |milliwatts: u32| match milliwatts.saturating_add(500) / 1000 {
+        0 => Err(NvmlCode::NOT_SUPPORTED),
+        watts => Ok(Watts(watts)),
+    };
+    GpuSettings {
+        ecc: ecc.or_else(|_| gpu.ecc_is_on()).map(Ecc).into(),
+        compute_mode: gpu
+            .get(&nvml.nvmlDeviceGetComputeMode)
+            .and_then(compute_mode)
+            .into(),
+        power_limit: gpu
+            .get(&nvml.nvmlDeviceGetEnforcedPowerLimit)
+            .and_then(watts)
+            .into(),
+    }
+}
+
+/// NVML keeps three lists. MPS clients need a server, which is in the first.
+pub fn processes(gpu: &Device) -> Answer<Vec<GpuProcess>> {
+    const HIGHEST_PID: u32 = 1 << 22;
+    let nvml = gpu.lib();
+    let if_supported = |symbol| match gpu.processes(symbol) {
+        Err(code) if code.means_unsupported() => Ok(Vec::new()),
+        answer => answer,
+    };
+    let mut all = gpu.processes(&nvml.nvmlDeviceGetComputeRunningProcesses_v3)?;
+    if !all.is_empty() {
+        all.extend(if_supported(
+            &nvml.nvmlDeviceGetMPSComputeRunningProcesses_v3,
+        )?);
+    }
+    all.extend(if_supported(
+        &nvml.nvmlDeviceGetGraphicsRunningProcesses_v3,
+    )?);
+    let process = |info: &sys::nvmlProcessInfo_t| GpuProcess {
+        pid: info.pid,
+        memory_bytes: Some(info.usedGpuMemory).filter(|bytes| *bytes != u64::MAX),
+        mig_instance: Some(info.gpuInstanceId).filter(|id| *id != u32::MAX),
+        origin: None,
+    };
+    let real = all.iter().filter(|it| (1..=HIGHEST_PID).contains(&it.pid));
+    Ok(real.unique_by(|info| info.pid).map(process).collect())
+}
+
+pub fn condition(gpu: &Device, scalars: &Scalars) -> Condition {
     const DIE_SENSOR: u32 = 0;
     let nvml = gpu.lib();
-    let [recovery_action] = gpu.scalars([RECOVERY_ACTION]);
     Condition {
-        recovery_action: recovery_action.into(),
+        recovery_action: scalars.recovery_action.into(),
         celsius: gpu
             .get_at(&nvml.nvmlDeviceGetTemperature, DIE_SENSOR)
             .into(),

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::process::read_from_start;
 use crate::model::{
-    Board, Condition, Depth, Fabric, Gpu, GpuId, Inventory, Memory, Nvlink, NvmlCode, PciAddress,
-    Peer, Probe, ProbeEnd, Reading, Response, Uptime,
+    Board, Condition, Depth, Fabric, Gpu, GpuId, GpuProcess, GpuSettings, Inventory, Memory,
+    Nvlink, NvmlCode, PciAddress, Peer, Probe, ProbeEnd, Reading, Response, Uptime,
 };
 
 /// Several times what a survey of eight GPUs writes.
@@ -40,11 +40,14 @@ pub enum Part {
     Refused(NvmlCode),
     Identity(GpuId, Board),
     Memory(Memory),
+    Settings(GpuSettings),
     Nvlink(Nvlink),
     Inventory(Inventory),
     /// The last part that is about this GPU alone.
     Condition(Condition, Reading<Fabric>),
     Peers(Vec<Peer>),
+    /// It comes after the probe's end.
+    Processes(Reading<Vec<GpuProcess>>),
 }
 
 impl Line {
@@ -137,6 +140,7 @@ impl Part {
             Self::Refused(code) => gpu.response = Response::Refused(code),
             Self::Identity(id, board) => (gpu.id, gpu.board) = (id, board),
             Self::Memory(memory) => gpu.memory = memory,
+            Self::Settings(settings) => gpu.settings = settings,
             Self::Nvlink(nvlink) => gpu.nvlink = nvlink,
             Self::Inventory(inventory) => gpu.inventory = Some(inventory),
             Self::Condition(condition, fabric) => {
@@ -144,6 +148,7 @@ impl Part {
                 gpu.response = Response::Complete;
             }
             Self::Peers(peers) => gpu.peers = peers,
+            Self::Processes(processes) => gpu.processes = processes,
         }
     }
 }

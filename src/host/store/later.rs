@@ -51,6 +51,7 @@ fn stand_in_for(hold: &Value) -> Hold {
         serial: hold["serial"].as_u64().unwrap_or_default(),
         symptom: Symptom {
             signal: Signal::KernelLog,
+            site_check: None,
             gpu: Deserialize::deserialize(&hold["symptom"]["gpu"]).unwrap_or_default(),
             summary: printable(&format!("{summary}, held by a later gpuvet")),
             detail: None,

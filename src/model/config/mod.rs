@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod documented;
 mod parse;
+mod site_check;
 mod values;
 
 use std::collections::BTreeMap;
@@ -11,9 +12,13 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::model::{self, Check, Class, Hostlist, Mode, OnFault, Policy, RepairMethod};
+use crate::model::{
+    self, Check, Class, ComputeMode, Ecc, ExpectedSettings, Hostlist, Mode, OnFault, OnLeftover,
+    Policy, RepairMethod, Watts,
+};
 
 pub use parse::ConfigError;
+pub use site_check::{HookName, SiteCheck};
 pub use values::{Budget, CommandLine};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -24,6 +29,7 @@ pub struct Config {
     pub paths: Paths,
     pub checks: Checks,
     pub expect: Expect,
+    pub processes: Processes,
     pub timeouts: Timeouts,
     pub xid: Xid,
     pub drain: Drain,
@@ -40,6 +46,7 @@ pub struct Config {
 
 impl Config {
     pub fn policy(&self) -> Policy {
+        let site_checks = self.checks.site.iter().filter(|(_, check)| check.is_on());
         Policy {
             mode: self.mode,
             disabled: self.checks.disable.clone(),
@@ -50,6 +57,16 @@ impl Config {
             boot_grace: self.timeouts.boot_grace,
             lookback: self.xid.lookback,
             classes: self.xid.class.clone(),
+            drain_on: self.checks.drain_on.clone(),
+            settings: ExpectedSettings {
+                mig: self.expect.mig,
+                ecc: self.expect.ecc.map(Ecc),
+                compute_mode: self.expect.compute_mode,
+                power_limit: self.expect.power_limit,
+                driver: self.expect.driver.clone(),
+            },
+            leftover: self.processes.leftover,
+            site_checks: site_checks.map(|(name, _)| name.clone()).collect(),
         }
     }
 }
@@ -112,19 +129,37 @@ impl Paths {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Checks {
     #[serde(deserialize_with = "values::words")]
     pub disable: Vec<Check>,
+    #[serde(deserialize_with = "values::words")]
+    pub drain_on: Vec<Check>,
+    pub site: BTreeMap<String, SiteCheck>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Expect {
     #[serde(deserialize_with = "values::some_count")]
     pub gpus: Option<usize>,
     #[serde(deserialize_with = "values::some_count")]
     pub nvlinks: Option<usize>,
+    pub mig: Option<bool>,
+    pub ecc: Option<bool>,
+    #[serde(deserialize_with = "values::some_word")]
+    pub compute_mode: Option<ComputeMode>,
+    #[serde(deserialize_with = "values::watts")]
+    pub power_limit: Option<Watts>,
+    #[serde(deserialize_with = "values::version")]
+    pub driver: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Processes {
+    #[serde(deserialize_with = "values::word")]
+    pub leftover: OnLeftover,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -125,6 +125,14 @@ fn parse(text: &str, node: &str) -> Result<Config, Mistake> {
     if !applying.is_empty() {
         config = with_overrides(text, &applying)?;
     }
+    let mut site_checks = config.checks.site.iter();
+    if let Some((name, _)) = site_checks.find(|(_, it)| it.is_on() && it.command.is_none()) {
+        let header = text.find(&format!("site.{name}"));
+        return Err(Mistake {
+            offset: header.or(text.find(name)).unwrap_or_default(),
+            problem: format!("`command` is missing for `checks.site.{name}`"),
+        });
+    }
     config.unmatched = unmatched;
     config.paths.fill_in(node);
     Ok(config)
@@ -176,6 +184,10 @@ mod tests {
             ("[paths]\nnvml-library = 'lib/nvml.so'", "nvml-library"),
             ("[timeouts]\nprobe = \"0s\"", "probe"),
             ("[drain]\ncommand = [\"page\"]", "command"),
+            ("\n[checks.site.ib]\ntimeout = '1s'", "command"),
+            ("[checks.site.ib]\nwhen = ['step']", "when"),
+            ("[expect]\ndriver = 580.10", "driver"),
+            ("[expect]\npower-limit = 700000", "power-limit"),
             ("[drain]\nbudget = \"200%\"", "budget"),
             ("[[nodes]]\nmatch = \"n[1-\"", "match"),
             ("\n[[nodes]]\nmode = \"dry-run\"", "match"),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::de::{DeserializeOwned, Error, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 
-use crate::model::{Class, Hostlist, parse_duration};
+use crate::model::{Class, Hostlist, Watts, parse_duration};
 
 /// One of an enum's names, in any letter case. As a type of its own, it has its own line in an error.
 #[derive(Deserialize)]
@@ -20,6 +20,12 @@ pub fn word<'de, D: Deserializer<'de>, T: DeserializeOwned>(input: D) -> Result<
         .to_lowercase()
         .replace('_', "-");
     T::deserialize(text.into_deserializer())
+}
+
+pub fn some_word<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    word(input).map(Some)
 }
 
 pub fn words<'de, D: Deserializer<'de>, T: DeserializeOwned>(input: D) -> Result<Vec<T>, D::Error> {
@@ -64,6 +70,31 @@ pub fn count<'de, D: Deserializer<'de>, T: From<u16>>(input: D) -> Result<T, D::
 
 pub fn some_count<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
     count(input).map(Some)
+}
+
+/// A limit that no GPU can have would drain every node.
+pub fn watts<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Watts>, D::Error> {
+    match count(input) {
+        Ok(watts @ 1..) => Ok(Some(Watts(watts))),
+        _ => Err(Error::custom(
+            "a whole number of watts is needed, such as 700",
+        )),
+    }
+}
+
+/// Unquoted, 580.10 would be the number 580.1.
+pub fn version<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    let text = match toml::Value::deserialize(input)? {
+        toml::Value::Integer(branch) => branch.to_string(),
+        toml::Value::String(text) => text.trim().to_owned(),
+        _ => String::new(),
+    };
+    match text.split('.').all(|part| part.parse::<u32>().is_ok()) {
+        true => Ok(Some(text)),
+        false => Err(Error::custom(
+            "a version in quotes is needed, such as \"580\" or \"580.105.08\"",
+        )),
+    }
 }
 
 /// A relative path would mean one file to a hook and another to an administrator's shell.

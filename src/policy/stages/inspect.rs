@@ -10,7 +10,7 @@ use crate::model::{
 };
 use crate::policy::inspection::{self, Trigger};
 use crate::policy::task::{Flow, JobFate, answer, ask};
-use crate::policy::{Action, Blocker, Decision, Facts, Reply, runs};
+use crate::policy::{Action, Blocker, Decision, Facts, Reply, runs, site_checks};
 
 const CONFIRM_AFTER: Duration = Duration::from_millis(250);
 const WAIT_POLL: Duration = Duration::from_secs(1);
@@ -59,7 +59,12 @@ pub fn probe_regardless(
     decision: &mut Decision,
     facts: &Facts,
 ) -> Flow {
-    decision.task.observation = None;
+    (decision.task.observation, decision.task.sweep) = (None, None);
+    let site_checks = site_checks::due(decision.task.hook, facts.config, &decision.state);
+    if !site_checks.is_empty() {
+        decision.task.awaits_site_checks = true;
+        decision.actions.push(Action::StartSiteChecks(site_checks));
+    }
     decision.then([Stage::Probe(Probing {
         effort,
         time_for_old_gaps,
@@ -109,7 +114,26 @@ pub fn probe(probing: Probing, decision: &mut Decision, facts: &Facts) -> Flow {
                 Stage::Probe(again),
             ])
         }
-        None => decision.then([Stage::Observe(probing.time_for_old_gaps)]),
+        None => decision.then([Stage::SweepLeftovers(probed, probing)]),
+    }
+}
+
+impl Probing {
+    /// After a pause for something else. What has been waited for already is not waited for again.
+    pub fn again(self, now: Uptime) -> Stage {
+        Stage::Probe(Self {
+            effort: match self.effort {
+                Effort::QuickWithRetry => Effort::Quick,
+                effort => effort,
+            },
+            until: now.plus(TIME_FOR_PROBING_AGAIN),
+            is_the_first: true,
+            ..self
+        })
+    }
+
+    pub fn finish(self) -> Stage {
+        Stage::Observe(self.time_for_old_gaps)
     }
 }
 
@@ -128,8 +152,16 @@ fn needs_confirming(Finding { symptom, drain }: &Finding, state: &State) -> bool
 }
 
 pub fn observe(time_for_old_gaps: Duration, decision: &mut Decision) -> Flow {
+    let reports = match decision.task.awaits_site_checks {
+        true => answer!(decision, SiteReports, Action::AwaitSiteChecks)?,
+        false => Vec::new(),
+    };
     let reply = answer!(decision, Observation, Action::Observe { time_for_old_gaps })?;
-    decision.task.observation = seen(reply, decision);
+    let mut observation = seen(reply, decision);
+    if let Some(observation) = observation.as_mut().filter(|_| !reports.is_empty()) {
+        Rc::make_mut(observation).site_checks = reports;
+    }
+    (decision.task.observation, decision.task.awaits_site_checks) = (observation, false);
     Ok(())
 }
 
@@ -157,6 +189,10 @@ pub fn take_in(decision: &mut Decision, facts: &Facts) -> Flow {
         .chain(observation.log.journal_trouble.as_deref())
     {
         decision.complain(trouble);
+    }
+    let not_checked = results.not_checked.iter();
+    for skipped in not_checked.filter(|skipped| skipped.signal == Signal::Site) {
+        decision.complain(format_args!("site check {}", skipped.why));
     }
     decision.task.could_see = results.saw_enough();
     decision.task.results = Some(Rc::new(results));

@@ -4,22 +4,28 @@ mod comments;
 mod drain;
 mod inspect;
 mod jobs;
+mod leftovers;
 mod repair;
 mod rescue;
 mod step;
 mod watch;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::inspection::Trigger;
 use super::task::Flow;
 use super::{Action, Decision, Event, Facts, Initiative, Order, Wake, operator};
-use crate::model::config::CommandLine;
-use crate::model::{DueComment, JobId, JobScript, JobStep, Mode, QueuedJob, RepairMethod, StepId};
+use crate::model::config::{CommandLine, HookName};
+use crate::model::{
+    DueComment, Hardware, JobId, JobScript, JobStep, Mode, Moment, Process, QueuedJob,
+    RepairMethod, StepId,
+};
 use comments::{Delivery, Retries};
 use drain::{Concern, Round};
 use inspect::{Effort, Probing};
 
+pub use leftovers::Sweep;
 pub use watch::needs_watcher;
 
 /// Slurm kills a health check after 60 s, and a drain needs some of that.
@@ -32,6 +38,8 @@ const THOROUGHLY: Duration = Duration::from_secs(15);
 pub enum Stage {
     Inspect(Effort, Duration),
     Probe(Probing),
+    SweepLeftovers(Rc<(Moment, Hardware)>, Probing),
+    Kill(Process),
     Observe(Duration),
     TakeIn,
     TrustLastProbe,
@@ -120,11 +128,13 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
     let agenda: Vec<Stage> = match event.clone() {
         Event::Answer(answer) => return task.answers.push(answer),
         Event::JobStarts(job) => {
+            task.hook = Some(HookName::Prolog);
             task.trigger = job.map_or(Trigger::NoJob, Trigger::JobStarts);
             let then = [SyncDrain(Concern::Holds), GateJob, HandOver];
             [&inspect(Effort::QuickWithRetry, BRIEFLY)[..], &then].concat()
         }
         Event::JobEnds(job) => {
+            task.hook = Some(HookName::Epilog);
             task.trigger = job.map_or(Trigger::NoJob, Trigger::JobEnds);
             // A requeue would undo a comment that came before it.
             let then = [
@@ -145,6 +155,7 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
         Event::StepEnds(step) => vec![Inspect(Effort::LogOnly, Duration::ZERO), AfterStep(step)],
         Event::WatcherWakes(why) => vec![Observe(Duration::ZERO), Wake(why)],
         Event::HealthCheck => {
+            task.hook = Some(HookName::Healthcheck);
             let mut agenda = Vec::new();
             // The faults that hang a driver are logged too, and must not be lost with a run that is killed
             // in its probe. But until a probe has named the GPUs, a hold could not say which it is about.
@@ -204,6 +215,8 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
             inspect::begin(effort, time_for_old_gaps, decision, facts)
         }
         Probe(probing) => inspect::probe(probing, decision, facts),
+        SweepLeftovers(probed, probing) => leftovers::sweep(&probed, probing, decision, facts),
+        Kill(victim) => leftovers::kill(victim, decision, facts),
         Observe(time_for_old_gaps) => inspect::observe(time_for_old_gaps, decision),
         TakeIn => inspect::take_in(decision, facts),
         TrustLastProbe => {

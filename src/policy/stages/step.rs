@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::drain::Concern;
 use super::jobs::setting;
-use super::{Stage, inspect};
+use super::{Stage, inspect, leftovers};
 use crate::model::{Blame, JobError, JobId, JobStep, KernelLog, Mode, Run, StepMode};
 use crate::policy::attribution::comment::{self, Entry};
 use crate::policy::attribution::{self, health, wording};
@@ -35,6 +35,10 @@ pub fn before(step: &JobStep, decision: &mut Decision, facts: &Facts) -> Flow {
         say(step, lines, decision)?;
     }
     let gpus = stopping::gpus_of(step, &run, &decision.state.gpus);
+    if may_speak(step) {
+        let news = leftovers::take_news(&mut decision.state, step.job, &gpus, facts.node);
+        say(step, news, decision)?;
+    }
     let choice = step.on_fault.unwrap_or(facts.config.jobs.on_fault);
     if let Some(run) = decision.state.open_run(step.job) {
         stopping::note_start(run, step, gpus, choice, facts.now.uptime);

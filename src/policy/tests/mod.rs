@@ -153,6 +153,7 @@ fn fault(signal: Signal, gpu: u8, drain: Drain) -> Finding {
     Finding {
         symptom: Symptom {
             signal,
+            site_check: None,
             gpu: Some(gpu_id(gpu)),
             summary: "is bad".into(),
             detail: None,

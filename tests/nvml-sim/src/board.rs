@@ -111,6 +111,7 @@ impl Board {
             fabric_version: 3,
             latency: Duration::ZERO,
             init_latency: Duration::ZERO,
+            call_log: None,
             gpus: Vec::new(),
             faults: Vec::new(),
             missing_symbols: [].into(),
@@ -214,6 +215,10 @@ impl Board {
             slowdown_temperature: 89,
             clock_reasons: 0x1, // idle
             pcie: pcie(architecture),
+            ecc: Some(true),
+            compute_mode: 0,
+            power_limit: Some(700_000),
+            processes: Vec::new(),
         }
     }
 

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::code::Code;
 
-const FIELDS: [u32; 19] = [
-    3, 4, 91, 142, 143, 144, 145, 147, 161, 162, 163, 164, 165, 170, 171, 213, 214, 220, 230,
+const FIELDS: [u32; 20] = [
+    1, 3, 4, 91, 142, 143, 144, 145, 147, 161, 162, 163, 164, 165, 170, 171, 213, 214, 220, 230,
 ];
 
 macro_rules! calls {
@@ -81,6 +81,12 @@ calls! {
     CurrPcieLinkGeneration = "nvmlDeviceGetCurrPcieLinkGeneration",
     MaxPcieLinkGeneration = "nvmlDeviceGetMaxPcieLinkGeneration",
     PcieReplayCounter = "nvmlDeviceGetPcieReplayCounter",
+    EccMode = "nvmlDeviceGetEccMode",
+    ComputeMode = "nvmlDeviceGetComputeMode",
+    EnforcedPowerLimit = "nvmlDeviceGetEnforcedPowerLimit",
+    ComputeProcesses = "nvmlDeviceGetComputeRunningProcesses_v3",
+    GraphicsProcesses = "nvmlDeviceGetGraphicsRunningProcesses_v3",
+    MpsProcesses = "nvmlDeviceGetMPSComputeRunningProcesses_v3",
     FieldValues = "nvmlDeviceGetFieldValues",
 }
 

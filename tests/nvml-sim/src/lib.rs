@@ -24,6 +24,6 @@ pub use board::Board;
 pub use call::{Call, Effect, Fault};
 pub use scenario::{
     Fabric, Gpu, Link, LinkErrors, LinkState, Memory, MigInstance, PciAddress, Pcie, Peer,
-    Platform, Remaps, RetiredPages, Scenario,
+    Platform, Process, Remaps, RetiredPages, Scenario,
 };
 pub use simulator::Simulator;

@@ -45,6 +45,9 @@ impl Gpu {
             (Call::CurrPcieLinkGeneration, _) => self.pcie.generation.into(),
             (Call::MaxPcieLinkGeneration, _) => self.pcie.max_generation.into(),
             (Call::PcieReplayCounter, _) => self.pcie.replays.into(),
+            (Call::EccMode | Call::Field(1), _) => supported(self.ecc)?.into(),
+            (Call::ComputeMode, _) => self.compute_mode.into(),
+            (Call::EnforcedPowerLimit, _) => supported(self.power_limit)?.into(),
             (Call::Field(id), _) => self.field(id, scope)?,
             _ => return Err(NOT_SUPPORTED),
         })

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,8 @@ pub struct Scenario {
     pub latency: Duration,
     /// What `nvmlInit_v2` costs on top of that.
     pub init_latency: Duration,
+    /// A file that gains a line, the function's name, at each call after the init.
+    pub call_log: Option<PathBuf>,
     /// In NVML's order.
     pub gpus: Vec<Gpu>,
     /// Where several apply, the last wins.
@@ -82,6 +85,37 @@ pub struct Gpu {
     pub slowdown_temperature: u32,
     pub clock_reasons: u64,
     pub pcie: Pcie,
+    pub ecc: Option<bool>,
+    /// 0 default, 2 prohibited, 3 exclusive.
+    pub compute_mode: u32,
+    /// In milliwatts.
+    pub power_limit: Option<u32>,
+    pub processes: Vec<Process>,
+}
+
+/// A process that has a context on a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub bytes: u64,
+    /// The one of NVML's three lists that shows it.
+    pub list: Call,
+    pub gpu_instance_id: Option<u32>,
+    /// Whether it is listed only while this machine has a live process with its pid.
+    pub is_real: bool,
+}
+
+impl Process {
+    /// A CUDA program with 70 GiB, which stays until the scenario changes.
+    pub fn new(pid: u32) -> Self {
+        Self {
+            pid,
+            bytes: 70 << 30,
+            list: Call::ComputeProcesses,
+            gpu_instance_id: None,
+            is_real: false,
+        }
+    }
 }
 
 /// A device on the PCI bus. It prints as in an Xid line: `0000:4c:00`.

@@ -1,10 +1,13 @@
 //! NVML's C interface. Pointers arrive as optional references, so a null one is an error.
 
 mod numbers;
+mod processes;
 mod session;
 mod structs;
 mod text;
 
+use std::fs::File;
+use std::io::Write;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::thread;
 
@@ -68,6 +71,11 @@ impl Visit {
             .unwrap_or_else(PoisonError::into_inner)
             .clone();
         let scenario = current.ok_or(code::UNINITIALIZED)?;
+        if let Some(path) = &scenario.call_log {
+            let log = File::options().append(true).create(true).open(path);
+            log.and_then(|mut log| log.write_all(format!("{}\n", call.symbol()).as_bytes()))
+                .map_err(|_| code::UNKNOWN)?;
+        }
         thread::sleep(scenario.latency);
         let raw = injected(&scenario, call, handle, scope)?;
         Ok(Self {

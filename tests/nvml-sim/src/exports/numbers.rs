@@ -39,6 +39,8 @@ numbers! {
     nvmlDeviceGetCurrPcieLinkGeneration(): CurrPcieLinkGeneration,
     nvmlDeviceGetMaxPcieLinkGeneration(): MaxPcieLinkGeneration,
     nvmlDeviceGetPcieReplayCounter(): PcieReplayCounter,
+    nvmlDeviceGetComputeMode(): ComputeMode,
+    nvmlDeviceGetEnforcedPowerLimit(): EnforcedPowerLimit,
 }
 
 #[unsafe(no_mangle)]
@@ -51,8 +53,17 @@ extern "C" fn nvmlDeviceGetCurrentClocksThrottleReasons(gpu: Handle, out: Out<u6
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetMigMode(gpu: Handle, current: Out<u32>, pending: Out<u32>) -> Code {
+    modes(Call::MigMode, gpu, current, pending)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetEccMode(gpu: Handle, current: Out<u32>, pending: Out<u32>) -> Code {
+    modes(Call::EccMode, gpu, current, pending)
+}
+
+fn modes(call: Call, gpu: Handle, current: Out<u32>, pending: Out<u32>) -> Code {
     status(|| {
-        let mode = number(Call::MigMode, gpu, 0)? as u32;
+        let mode = number(call, gpu, 0)? as u32;
         *required(current)? = mode;
         *required(pending)? = mode;
         Ok(())
