@@ -36,7 +36,7 @@ put 755 "$built/libgpuvet.so" "$root/lib/gpuvet/spank_gpuvet.so"
 ${EMULATOR:-} "$built/gpuvet" generate "$root/share"
 
 install -D -m 644 -t "$samples" "$source"/etc/{gpuvet.toml,gpuvet.rules.yml,retry.sbatch}
-install -m 755 -t "$samples" "$source/etc/verify-bandwidth.sh"
+install -m 755 -t "$samples" "$source"/etc/{verify-bandwidth,check-infiniband,check-mount}.sh
 install -D -m 644 -t "$root/share/doc/gpuvet" "$source/LICENSE"
 (cd "$source" && find . -name target -prune -o \( -path ./README.md -o -path './docs/*' \) -type f -print) |
     while read -r page; do install -D -m 644 "$source/$page" "$root/share/doc/gpuvet/$page"; done

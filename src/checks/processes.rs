@@ -13,11 +13,14 @@ pub const RULES: &[Rule] = &[(Signal::Leftovers, leftovers)];
 const MOST_NAMED: usize = 4;
 
 fn leftovers(gpu: &Gpu, node: &Node) -> RuleResult {
+    let Some(are_hidden) = node.hardware.host.processes_hidden else {
+        return Ok(Outcome::NotApplicable);
+    };
     let listed = gpu.processes.or_why_not()?;
     let is_here = |left: &&Leftover| listed.iter().any(|it| left.is(&gpu.id, it, &node.now.boot));
     let left = node.state.leftovers.iter().filter(is_here).collect_vec();
     if left.is_empty() {
-        return match node.hardware.host.processes_hidden {
+        return match are_hidden {
             true => Err("the node's other processes are hidden".into()),
             false => Ok(Outcome::Good),
         };

@@ -85,7 +85,7 @@ fn judge<T: Setting + Display>(
     let describe = |read, normal| format!("has {name} {read}, though it was {normal}");
     match (expected, T::read(gpu)) {
         (Some(expected), read) => insist(name, *read.or_why_not()?, expected, node),
-        (None, Reading::Unsupported) if normal.is_none() => {
+        (None, Reading::Unsupported | Reading::Unread) if normal.is_none() => {
             unless_held(signal, Some(&gpu.id), node)
         }
         (None, _) => compare(gpu, node, normal, describe),

@@ -20,7 +20,7 @@ const LONGEST_NAME: usize = 40;
 
 pub fn describe(paths: &Paths, hardware: &mut Hardware) {
     let proc = paths.on_host("proc");
-    hardware.host.processes_hidden = procfs::hides_processes(&proc);
+    hardware.host.processes_hidden = Some(procfs::hides_processes(&proc));
     let mut first_user = None;
     for gpu in &mut hardware.probe.gpus {
         if let Reading::Value(processes) = &mut gpu.processes {

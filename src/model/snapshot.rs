@@ -58,7 +58,8 @@ pub struct Host {
     pub fabric_manager_running: Option<bool>,
     pub fabric_manager: Option<Process>,
     /// As in a container, where NVML silently leaves out the processes that we cannot see.
-    pub processes_hidden: bool,
+    /// `None` where no process was looked for.
+    pub processes_hidden: Option<bool>,
 }
 
 /// One run of a program. Within a boot, no two have both the same pid and the same start.

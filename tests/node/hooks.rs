@@ -77,3 +77,14 @@ fn dry_run_mode_records_the_fault_but_keeps_no_job_away() {
     assert_eq!(node.ask(&["job", "1"])["cause"], "hardware");
     assert_finds(&node, &["GPU3 xid: reboot"]);
 }
+
+/// A driver may serve one call at a time, and then each of them delays every job.
+#[test]
+fn a_healthy_prolog_makes_few_calls_to_the_driver() {
+    let node = crate::support::familiar(Board::H100);
+    let log = node.dir().join("calls");
+    node.edit(|scenario| scenario.call_log = Some(log.clone()));
+    node.prolog(&Job::new(1)).success();
+    let calls = std::fs::read_to_string(log).unwrap();
+    assert_eq!(calls.lines().count(), 2 + 8 * 26, "{calls}");
+}

@@ -4,12 +4,15 @@ mod support;
 
 // What each check finds, and what it must not.
 mod condition;
+mod drain_on;
 mod fabric;
 mod fabric_manager;
 mod gpus;
 mod memory;
 mod nvlink;
+mod processes;
 mod settings;
+mod site_checks;
 mod without_an_xid;
 mod xids;
 

@@ -9,6 +9,7 @@ mod history;
 mod holds;
 mod pause;
 mod predictions;
+mod readiness;
 mod repair;
 mod status;
 mod steps;

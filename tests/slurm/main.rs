@@ -9,6 +9,7 @@ mod gate;
 mod healthcheck;
 mod outages;
 mod plugin;
+mod readiness;
 mod recipes;
 mod repair;
 mod requeue;

@@ -18,6 +18,7 @@ const B200: u16 = 0x2901;
 #[derive(Clone, Copy, Debug)]
 pub struct Process {
     pub pid: u32,
+    pub parent: u32,
     /// The name that it was started under.
     pub name: &'static str,
     pub program: &'static str,
@@ -33,6 +34,7 @@ impl Process {
     /// As it runs on a healthy HGX board.
     pub const FABRIC_MANAGER: Self = Self {
         pid: 2210,
+        parent: 1,
         name: "nv-fabricmanager",
         program: "/usr/bin/nv-fabricmanager",
         uid: 0,
@@ -65,6 +67,7 @@ impl Node {
     pub fn spawn(&self, process: Process) {
         let Process {
             pid,
+            parent,
             name,
             program,
             uid,
@@ -74,7 +77,7 @@ impl Node {
         } = process;
         // The kernel keeps 15 characters of a process's name.
         let name = format!("{name:.15}");
-        let unread = " 0".repeat(18);
+        let unread = " 0".repeat(17);
         for (file, text) in [
             ("comm", name.clone()),
             ("cgroup", format!("0::{cgroup}")),
@@ -84,7 +87,7 @@ impl Node {
             ),
             (
                 "stat",
-                format!("{pid} ({name}) {state}{unread} {started} 0 0"),
+                format!("{pid} ({name}) {state} {parent}{unread} {started} 0 0"),
             ),
         ] {
             self.write(&format!("proc/{pid}/{file}"), &(text + "\n"));
