@@ -80,7 +80,7 @@ test-aarch64: ## Run the node's tests for aarch64, under qemu
 	@$(NEED) build packages aarch64
 	packaging/test-aarch64.sh --test node
 
-model: ## Drive the planner through five million random steps (MODEL_STEPS, MODEL_SEED)
+model: ## Drive the hooks and the watcher through five million random steps (MODEL_STEPS, MODEL_SEED)
 	MODEL_STEPS=$${MODEL_STEPS:-5000000} $(CARGO) test --lib hooks::simulation -- --nocapture
 
 lint: ## Run rustfmt, clippy and shellcheck, and compare the Slurm bindings with bindgen's

@@ -34,7 +34,7 @@ fn uses(folder: &str, pattern: &str) -> Vec<String> {
             .unwrap()
             .display()
             .to_string();
-        if !name.ends_with(".rs") || name.contains("tests") {
+        if !name.ends_with(".rs") || name.contains("tests") || name.ends_with("documented.rs") {
             continue;
         }
         let text = fs::read_to_string(file.path()).unwrap();

@@ -5,6 +5,7 @@
 mod hooks;
 mod measure;
 mod programs;
+mod rescue;
 mod slurm;
 mod table;
 
@@ -21,4 +22,6 @@ fn main() {
     hooks::in_a_burst();
     hooks::peak_memory(&programs);
     slurm::plugin_under_srun();
+    rescue::on_a_spare_node();
+    rescue::idle_watcher();
 }

@@ -2,12 +2,14 @@
 
 use crate::measure::Series;
 
-/// A limit on a row's ratio.
+/// A limit, on the row's ratio unless it says otherwise.
 #[derive(Clone, Copy)]
 pub enum Target {
     None,
     AtMost(f64),
     TimesFaster(f64),
+    /// On the median itself.
+    Under(f64),
 }
 
 pub struct Row<'a> {
@@ -30,11 +32,17 @@ impl Row<'_> {
         let target = match self.target {
             Target::None => String::new(),
             Target::AtMost(limit) => format!("at most {limit}: {}", outcome(ratio <= limit)),
+            Target::Under(limit) => {
+                format!(
+                    "under {limit} {unit}: {}",
+                    outcome(self.ours.median() <= limit)
+                )
+            }
             Target::TimesFaster(times) => {
                 format!("at most 1/{times}: {}", outcome(ratio * times <= 1.0))
             }
         };
-        let ratio = if ratio < 0.1 {
+        let ratio = if ratio > 0.0 && ratio < 0.1 {
             format!("1/{:.0}", ratio.recip())
         } else {
             format!("{ratio:.2}")

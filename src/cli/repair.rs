@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Common, Exit, Node, Outcome};
 use crate::hooks::{self, Process, Real};
 use crate::model::Remedy;
-use crate::policy::{Blocker, Event, Initiative, advice, reason};
+use crate::policy::{Blocker, Event, Initiative, RepairStep, advice, reason};
 
 const REPAIR: Event = Event::Repair(Initiative::ByHand);
 
@@ -63,7 +63,12 @@ fn carry_out(node: &Node, common: &Common) -> anyhow::Result<Report> {
 
 fn rehearse(node: &Node) -> Report {
     let (process, dry_run) = node.dry_run(REPAIR);
-    let steps = dry_run.steps();
+    let mut steps = dry_run.steps();
+    if let (Some(_), Some(RepairStep::Begin(method))) =
+        (blocker(&process), process.task.repair_step)
+    {
+        steps.push(format!("run a {method}, once nothing is in the way"));
+    }
     let outcome = match blocker(&process) {
         Some(blocker) => format!("dry run, nothing changed; it could not start now: {blocker}"),
         None if process.state.repair.is_some() => {

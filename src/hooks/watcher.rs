@@ -76,11 +76,12 @@ fn watch(real: &mut Real, options: &NodeOptions, program: &Path) -> io::Result<E
     let files = [&lock_file, &kmsg, program, config_file];
     let changes = Changes::to(&files, &paths.state_dir)?;
     let identities = files.map(Identity::of);
+    let had_a_home = paths.state_dir.exists();
     real.inspector.follow_the_log();
 
     let (mut why, mut alarm) = (Wake::Called, None);
     loop {
-        if Identity::of(&lock_file) != identities[0] {
+        if Identity::of(&lock_file) != identities[0] || had_a_home && !paths.state_dir.exists() {
             return Ok(Ending::Over);
         }
         if files.map(Identity::of) != identities || !options.load().is_ok_and(|now| now == *config)

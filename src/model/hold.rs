@@ -6,9 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::released::{SavedHold, SavedRepair};
-use super::{
-    BootId, Check, Drain, Evidence, GpuId, Moment, Remedy, RunningTime, Signal, Symptom, Uptime,
-};
+use super::{BootId, Check, Drain, Evidence, GpuId, Moment, Remedy, RunningTime, Symptom, Uptime};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "SavedHold", into = "SavedHold")]
@@ -42,6 +40,8 @@ pub enum DrainStatus {
 }
 
 impl Hold {
+    pub const STAND_IN: &str = "held by a later gpuvet";
+
     /// From here on, only `gpuvet clear` or another GPU ends the hold.
     pub fn needs_a_person(&mut self, why: &str) {
         self.symptom.summary = format!("{}, {why}", self.symptom.summary);
@@ -51,7 +51,7 @@ impl Hold {
 
     /// Whether it only stands in for a hold that a later release has saved, and that we cannot read.
     pub fn is_a_stand_in(&self) -> bool {
-        self.symptom.signal == Signal::KernelLog && self.symptom.logged.is_none()
+        self.symptom.summary.ends_with(Self::STAND_IN)
     }
 
     /// The controller on which an administrator's resume would end this hold, if any.

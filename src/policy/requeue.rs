@@ -82,6 +82,22 @@ mod tests {
     }
 
     #[test]
+    fn our_own_sigkill_is_told_from_a_users() {
+        let ended = Job {
+            exit: "0:9".into(),
+            ..job(1)
+        };
+        let queued = QueuedJob {
+            reason: "RaisedSignal:9(Killed)".into(),
+            ..QueuedJob::default()
+        };
+        let mut run = run(1);
+        assert!(!after_fault(&run, &ended, &queued));
+        run.rescue.has_stopped_a_step = true;
+        assert!(after_fault(&run, &ended, &queued));
+    }
+
+    #[test]
     fn a_rejected_job_that_was_cancelled_meanwhile_is_not_revived() {
         assert!(after_rejection("RUNNING") && after_rejection("CONFIGURING"));
         assert!(!after_rejection("COMPLETING") && !after_rejection("CANCELLED"));

@@ -1,4 +1,4 @@
-//! An `scontrol` and an `sinfo` that remember one node's drain in a file.
+//! Scripts for Slurm's commands, which remember one node's drain and one job in files.
 
 use std::fs;
 use std::path::PathBuf;
@@ -20,6 +20,9 @@ impl Controller {
                 "show config") echo "BOOT_TIME = $(cat boot)" ;;
                 update*state=drain*) printf %s "${4#reason=}" >reason ;;
                 update*state=resume) rm reason ;;
+                update*AdminComment=*) printf %s "${3#AdminComment=}" >comment ;;
+                notify*) echo "$3" >>told ;;
+                requeue*) [ ! -e no-requeue ] && echo "requeue $2" >>stopped ;;
                 reboot*) echo >>reboots; printf ' : reboot issued' >>reason; . ./on-reboot ;;
                 *) exit 1 ;;
             esac"#;
@@ -37,6 +40,43 @@ impl Controller {
         node.stub("sinfo", &format!("cd {dir:?}{sinfo}"));
         node.stub("squeue", "true");
         Self { dir }
+    }
+
+    /// Job 1 is running with these steps, after this many requeues.
+    pub fn run_job(&self, node: &Node, nodes: &str, restarts: u32, steps: &str) {
+        let dir = &self.dir;
+        let squeue = format!(
+            r#"
+            case "$*" in
+                *--steps*) for step in batch {steps}; do echo "1.$step"; done ;;
+                *RestartCnt*) echo "1|1|RUNNING|{nodes}|None|{restarts}|10||" ;;
+                *comment*) [ ! -e comment ] || cat comment ;;
+            esac"#
+        );
+        node.stub("squeue", &format!("cd {dir:?}{squeue}"));
+        node.stub("scancel", &format!(r#"cd {dir:?}; echo "$1" >>stopped"#));
+    }
+
+    pub fn refuse_requeues(&self) {
+        write_file(self.dir.join("no-requeue"), "");
+    }
+
+    /// What has been cancelled or requeued, separated by spaces.
+    pub fn stopped(&self) -> String {
+        self.read("stopped").trim().replace('\n', " ")
+    }
+
+    /// What the job has been told.
+    pub fn told(&self) -> String {
+        self.read("told")
+    }
+
+    pub fn comment(&self) -> String {
+        self.read("comment")
+    }
+
+    fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.dir.join(file)).unwrap_or_default()
     }
 
     /// `None` while the node is in service.

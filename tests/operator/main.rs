@@ -12,7 +12,9 @@ mod predictions;
 mod repair;
 mod status;
 mod steps;
+mod stopping;
 mod storm;
+mod watcher;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 

@@ -81,3 +81,17 @@ fn during_a_pause() {
     node.run(&["pause", "--for", "2h"]).success();
     assert_eq!(assert_foretold(&node, &controller), (false, false));
 }
+
+#[test]
+fn status_knows_of_an_unread_fault_a_pause_that_has_run_out_and_a_reboot() {
+    let node = node();
+    let is_held = || node.ask(&["status"])["held"] == true;
+    node.xid(0, 79);
+    assert!(is_held() && !admits(&node));
+    node.run(&["pause", "--for", "2h"]).success();
+    assert!(!is_held());
+    node.later(3 * 3600);
+    assert!(is_held() && !admits(&node));
+    node.boot();
+    assert!(!is_held() && admits(&node));
+}

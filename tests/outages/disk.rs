@@ -204,3 +204,47 @@ fn a_mistake_in_the_configuration_hides_no_hold() {
         assert_turns_jobs_away(&node, "Xid 95 GPU2");
     }
 }
+
+/// Makes the state directory unreadable for a while, as a mount that has failed is.
+fn while_away(node: &Node, during: impl FnOnce()) {
+    let (home, away) = (node.state_dir(), node.dir().join("away"));
+    fs::rename(&home, &away).unwrap();
+    std::os::unix::fs::symlink(&home, &home).unwrap();
+    during();
+    fs::remove_file(&home).unwrap();
+    fs::rename(&away, &home).unwrap();
+}
+
+#[test]
+fn an_outage_on_a_healthy_node_loses_neither_its_jobs_nor_its_place_in_the_log() {
+    let node = used_node();
+    node.xid(1, UNCONTAINED_ERROR);
+    node.run(&["clear"]).success();
+    node.prolog(&Job::new(2)).success();
+    while_away(&node, || {
+        node.prolog(&Job::new(3).gpus("4")).success();
+        node.later(60);
+        node.xid(0, 79);
+        node.healthcheck().success();
+    });
+    node.epilog(&Job::new(2).exit(1));
+    assert_eq!(node.ask(&["job", "2"])["cause"], "hardware");
+}
+
+#[test]
+fn a_mirror_that_fell_behind_cannot_lose_a_later_hold() {
+    let node = used_node();
+    let obstacle = node.root().join("run/gpuvet/state.json.new");
+    fs::create_dir(&obstacle).unwrap();
+    for _ in 0..10 {
+        node.later(10);
+        node.healthcheck().success();
+    }
+    fs::remove_dir(obstacle).unwrap();
+    while_away(&node, || {
+        node.xid(2, UNCONTAINED_ERROR);
+        node.healthcheck().success();
+    });
+    node.wrap_log(0);
+    assert_turns_jobs_away(&node, "Xid 95 GPU2");
+}

@@ -165,3 +165,12 @@ fn a_pcie_error_that_crashed_the_node_is_blamed_after_the_boot() {
     assert_eq!(verdict["cause"], "hardware");
     assert_eq!(verdict["root"]["kind"], "pcie-error");
 }
+
+#[test]
+fn a_fault_that_no_reboot_cures_is_found_after_the_boot_even_if_no_job_ran() {
+    let node = used_node();
+    node.xid(1, 64);
+    journal_the_ring(&node, "kernel");
+    node.boot();
+    assert_turns_jobs_away(&node, "Xid 64 GPU1");
+}

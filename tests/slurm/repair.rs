@@ -148,7 +148,13 @@ fn when_a_reset_does_not_help_the_node_is_rebooted_and_verified_before_it_resume
     cluster.configure("repair.reset-command = ['/bin/true']");
     node.links_down(1, [4]);
 
-    until("Slurm reboots the node", || asked.exists());
+    until(
+        "the links have had time to train, and Slurm reboots the node",
+        || {
+            node.later(60);
+            asked.exists()
+        },
+    );
     assert_has(&cluster.reason(node), "needs reboot");
     node.heal();
     cluster.reboot(node);

@@ -38,7 +38,10 @@ fn write_all(share: &Path) -> io::Result<()> {
     }
 
     write_pages(&gpuvet, "1", share)?;
-    write_pages(&step::Program::command(), "8", share)?;
+    let mut step = step::Program::command().disable_help_subcommand(true);
+    // Building it gives its subcommand's page the program's name.
+    step.build();
+    write_pages(&step, "8", share)?;
     [Hook::Prolog, Hook::Epilog, Hook::HealthCheck]
         .into_iter()
         .try_for_each(|hook| write_pages(&hook.command(), "8", share))

@@ -17,13 +17,23 @@ const ROUTINE: [(Event, usize); 14] = [
     (ControllerRecovers, 12),
     (GpuFails, 5),
     (WatcherWakes, 16),
-    (StepStarts, 12),
+    (StepStarts, 4),
     (StepEnds, 4),
     (RebootMovesOn, 4),
     (FabricJoins, 4),
     (SightReturns, 4),
     (DiskRecovers, 4),
     (GpuIsReplaced, 1),
+];
+
+/// Most faults come before any step has begun, unless the dice are loaded like this.
+pub const STEPS_DIE: [Event; 6] = [
+    StepStarts,
+    StepStarts,
+    GpuDiesUnderAStep,
+    GpuDiesUnderAStep,
+    WatcherWakes,
+    JobMovesOn,
 ];
 
 #[derive(Clone, Debug)]
@@ -53,6 +63,12 @@ impl Climate {
         faults.extend(dice.choice([Kind::Xid119, Kind::DeadLink]));
         let mut troubles = dice.choose_multiple(Event::VARIANTS.iter().copied(), troubles);
         troubles.extend(dice.bool().then_some(AdministratorResumes));
+
+        if dice.u8(..3) == 0 {
+            troubles.truncate(2);
+            troubles.extend(STEPS_DIE);
+            faults = vec![Kind::FabricJoining];
+        }
 
         let mut climate = Self::of(&faults, &troubles);
         let now_and_then = Event::VARIANTS.iter().filter(|_| dice.bool());

@@ -36,6 +36,7 @@ pub enum Event {
     DiskRecovers,
 
     GpuFails,
+    GpuDiesUnderAStep,
     XidRepeats,
     ApplicationFails,
     LinkComesBack,
@@ -81,6 +82,13 @@ impl Life {
             Event::JobIsAllocated => {
                 let controller = &mut self.world.controller;
                 require(controller.takes_jobs() && controller.jobs.len() < MOST_JOBS)?;
+                let machine = &mut self.world.machine;
+                if controller.jobs.is_empty() && machine.faults.is_empty() {
+                    machine
+                        .slots
+                        .iter_mut()
+                        .for_each(|slot| slot.has_failed = false);
+                }
                 let id = JobId(self.steps as u32);
                 controller.jobs.push((id, Phase::Allocated));
             }
@@ -113,7 +121,11 @@ impl Life {
                 self.start(Program::Repair(Initiative::ByHand));
             }
             Event::ProcessIsKilled => require(self.kill_a_process())?,
-            Event::PowerCut => self.power_cycle(),
+            Event::PowerCut => {
+                self.power_cycle();
+                let is_mounted_late = self.world.one_in(3);
+                is_mounted_late.then(|| self.world.undergo(Event::DiskGoesAway));
+            }
             Event::RebootMovesOn => self.move_a_reboot_on()?,
             Event::GpuIsReplaced => {
                 let faults = self.world.machine.faults.clone();
@@ -133,6 +145,7 @@ impl Life {
         let (next, program) = match phase {
             Phase::Allocated => (Phase::InProlog, Program::Prolog(id)),
             Phase::Running if self.world.one_in(2) => return None,
+            Phase::Running if !self.world.steps.is_empty() && !self.world.one_in(6) => return None,
             Phase::Running | Phase::Ended => (Phase::InEpilog, Program::Epilog(id)),
             Phase::InProlog | Phase::InEpilog => return None,
         };
@@ -164,7 +177,16 @@ impl World {
     fn undergo(&mut self, event: Event) -> Option<()> {
         let now = self.now;
         match event {
-            Event::GpuFails => self.break_a_gpu()?,
+            Event::GpuFails => {
+                let kind = *self.dice.choice(&self.climate.faults)?;
+                let slot = self.dice.usize(..GPUS);
+                self.break_a_gpu(kind, slot)?
+            }
+            Event::GpuDiesUnderAStep => {
+                let slot = self.dice.choice(&self.steps)?.name.slot();
+                let kind = self.dice.choice([Kind::Xid79, Kind::Xid119])?;
+                self.break_a_gpu(kind, slot)?
+            }
             Event::XidRepeats => {
                 let fault = self.dice.choice(&self.machine.faults)?.clone();
                 require(now < fault.arose + INCIDENT_WINDOW)?;
@@ -281,9 +303,7 @@ impl World {
         Some(())
     }
 
-    fn break_a_gpu(&mut self) -> Option<()> {
-        let kind = *self.dice.choice(&self.climate.faults)?;
-        let slot = self.dice.usize(..GPUS);
+    fn break_a_gpu(&mut self, kind: Kind, slot: usize) -> Option<()> {
         let gpu = self.machine.slots[slot];
         // Lines closer together than this are one incident, not two faults.
         let is_quiet = gpu
@@ -304,7 +324,7 @@ impl World {
             _ => kind.cure(),
         };
         self.tell(format_args!("{kind:?} on GPU{slot}, until {cure}"));
-        self.hit_steps(kind, slot, !gpu.has_ever_failed);
+        self.hit_steps(kind, slot, !gpu.has_failed);
         self.machine.fail(kind, slot, cure, self.now);
         self.referee.fault_shows(kind, slot);
         Some(())

@@ -3,7 +3,7 @@
 //! The core has no switches. A flaw undoes one rule from outside, by distorting what the core
 //! is given or what it leaves behind.
 
-use super::climate::Climate;
+use super::climate::{Climate, STEPS_DIE};
 use super::events::Event::{self, *};
 use super::executor::Simulated;
 use super::life::{Life, Program};
@@ -198,15 +198,9 @@ fn a_stale_probe_must_not_count() {
     let flaw = Flaw::AStaleProbeCounts;
     assert_breaks(
         flaw,
-        NoJobStartsOnAFault,
+        NoFaultyNodeIsResumed,
         &[DeadLink],
-        &[
-            HealthCheck,
-            GpuFails,
-            SightIsLost,
-            AdministratorResumes,
-            Clear,
-        ],
+        &[HealthCheck, HealthCheck, GpuFails, LinkComesBack, Clear],
     );
 }
 
@@ -344,8 +338,8 @@ fn a_hold_that_becomes_graver_must_page() {
     assert_breaks(
         Flaw::AGraverHoldPagesNobody,
         EveryHoldIsPaged,
-        &[Xid119, Xid64],
-        &[GpuFails],
+        &[Xid119, Xid119, Xid64],
+        &[GpuFails, GpuFails, TimePasses, TimePasses, TimePasses],
     );
 }
 
@@ -363,17 +357,17 @@ fn a_comment_that_failed_must_be_tried_again() {
 #[test]
 fn copies_of_the_state_must_be_merged() {
     let flaw = Flaw::TheHigherGenerationAlwaysWins;
-    assert_breaks(flaw, NoJobStartsOnAFault, &[Xid119], &[DiskGoesAway]);
+    assert_breaks(flaw, NoJobStartsOnAFault, &[Xid119], &[PowerCut]);
 }
 
 #[test]
 fn a_step_that_began_after_the_fault_must_be_spared() {
     let flaw = Flaw::AnOldFaultStopsANewStep;
-    assert_breaks(flaw, NoHealthyStepIsStopped, &[Xid119], &[StepStarts]);
+    assert_breaks(flaw, NoHealthyStepIsStopped, &[FabricJoining], &STEPS_DIE);
 }
 
 #[test]
 fn the_watcher_must_wake_when_a_grace_ends() {
     let flaw = Flaw::TheWatcherSetsNoAlarm;
-    assert_breaks(flaw, AHungStepIsStopped, &[Xid119], &[StepStarts]);
+    assert_breaks(flaw, AHungStepIsStopped, &[FabricJoining], &STEPS_DIE);
 }

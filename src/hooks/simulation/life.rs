@@ -95,6 +95,10 @@ impl Life {
 
     fn rough_spell(&mut self, climate: &Climate) {
         while self.steps < ROUGH_STEPS && self.world.referee.broken.is_none() {
+            // Few steps would otherwise last until the promise about them is judged.
+            if self.world.steps.iter().any(|step| step.must_be_stopped) && self.world.one_in(40) {
+                break;
+            }
             if !self.processes.is_empty() && !self.world.one_in(3) {
                 self.run_a_process();
             } else {
@@ -154,7 +158,7 @@ impl Life {
                 Some(_) => Event::WatcherWakes,
                 None => Event::HealthCheck,
             });
-            self.world.now += self.world.config.jobs.stop_grace;
+            self.world.now += Duration::from_secs(20);
         }
         self.world.all_hung_steps_are_stopped();
     }

@@ -68,7 +68,8 @@ pub struct Slot {
     /// A GPU fails only after gpuvet has seen it whole, and so knows its UUID and links.
     pub is_introduced: bool,
     pub last_xid: Option<Time>,
-    pub has_ever_failed: bool,
+    /// Since the node was last idle and healthy.
+    pub has_failed: bool,
 }
 
 #[derive(Debug)]
@@ -120,7 +121,7 @@ impl Machine {
     }
 
     pub fn fail(&mut self, kind: Kind, slot: usize, cure: Remedy, now: Time) {
-        self.slots[slot].has_ever_failed = true;
+        self.slots[slot].has_failed = true;
         self.faults.push(Fault {
             kind,
             slot,

@@ -22,7 +22,7 @@ pub struct Step {
 
 impl StepName {
     /// As in [`crate::testing::job`].
-    fn slot(self) -> usize {
+    pub fn slot(self) -> usize {
         self.0.0 as usize % GPUS
     }
 
@@ -70,7 +70,7 @@ impl World {
         of_the_job.map(StepName::running).collect()
     }
 
-    /// `is_the_first` says that the GPU has never failed before.
+    /// `is_the_first` says that nothing was wrong with the GPU before.
     pub fn hit_steps(&mut self, kind: Kind, slot: usize, is_the_first: bool) {
         let is_logged = matches!(kind, Kind::Xid79 | Kind::Xid119);
         let is_enforced = self.referee.paused_until < self.now;

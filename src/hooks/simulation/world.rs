@@ -111,6 +111,7 @@ impl World {
         config.drain.budget = BUDGET;
         config.drain.command = Some(command("/page"));
         config.repair.allow = allows[dice.usize(..allows.len())];
+        config.jobs.stop_grace = Duration::from_millis([0, 300, 300, 10_000][dice.usize(..4)]);
         config.jobs.watch = dice.u8(..4) != 0;
         config.repair.verify_command = dice.bool().then(|| command("/verify"));
         Self {
@@ -229,6 +230,14 @@ impl World {
             self.tell(format_args!("    {record}"));
             match record {
                 Record::RepairBegan { .. } => self.referee.may_linger = true,
+                Record::Released {
+                    hold,
+                    dry_run: false,
+                    ..
+                } => {
+                    let paged = &mut self.referee.paged;
+                    paged.retain(|paged| !paged.symptom.is_the_same_fault(&hold.symptom));
+                }
                 Record::RunEnded {
                     run,
                     cause: Cause::Hardware,

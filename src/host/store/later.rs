@@ -52,7 +52,7 @@ fn stand_in_for(hold: &Value) -> Hold {
         symptom: Symptom {
             signal: Signal::KernelLog,
             gpu: Deserialize::deserialize(&hold["symptom"]["gpu"]).unwrap_or_default(),
-            summary: printable(&format!("{summary}, held by a later gpuvet")),
+            summary: format!("{}, {}", printable(summary), Hold::STAND_IN),
             detail: None,
             logged: None,
         },

@@ -98,6 +98,9 @@ impl Node {
             (self.state, task) = (decision.state, decision.task);
             self.records.extend(decision.records);
             event = Event::Answer(match decision.actions.pop()? {
+                Action::Observe { .. } => {
+                    Answer::Observation(Err(super::ActionError::Failed("no log".into())))
+                }
                 Action::Lock { .. } => Answer::Done(Ok(())),
                 Action::Ask {
                     question: Question::ControllerStart,

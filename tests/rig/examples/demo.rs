@@ -1,16 +1,20 @@
 //! gpuvet at work on a real, throw-away Slurm cluster with simulated GPUs: `make demo`.
 
-use rig::{Cluster, code, until};
+use std::time::Instant;
 
+use rig::{Cluster, code, until, write_file};
+
+/// It hangs in its first attempt, as ranks do that wait for a dead GPU.
 const TRAINING: &str = r#"
-echo "training on $SLURMD_NODENAME with GPUs $CUDA_VISIBLE_DEVICES"
-srun sh -c 'sh wait.sh || { echo "RuntimeError: CUDA error: unspecified launch failure"; exit 1; }'
+echo "attempt $GPUVET_ATTEMPT: rank $SLURM_PROCID is training on $SLURMD_NODENAME"
+echo "$SLURMD_NODENAME" >>"$SLURM_JOB_ID.runs"
+[ -e fault ] || exec sleep 600
 "#;
 
 fn main() {
     say("Starting Slurm: a controller, accounting, and the nodes n1, n2 and n3.");
     println!("Slurm and gpuvet are real. The GPUs, eight H100s a node, are simulated,");
-    println!("and so are their kernel log and the job's CUDA error.");
+    println!("and so are their kernel log and the training.");
     a_gpu_falls_off_the_bus(&Cluster::builder().accounting().start());
 
     say("Starting a fresh cluster, where slurmd runs the health check every other second.");
@@ -22,17 +26,27 @@ fn main() {
 fn a_gpu_falls_off_the_bus(cluster: &Cluster) {
     show(cluster, "sinfo --version");
 
-    say("A training job starts on n1.");
-    let job = cluster.start_script(TRAINING, &["-J", "train", "-w", "n1", "--gres=gpu:8"]);
+    say("A job trains on two nodes and keeps one spare: gpuvet retry --spares 1 -- sh train.sh");
+    cluster.configure("jobs.stop-grace = '2s'");
+    write_file(cluster.work().join("train.sh"), TRAINING);
+    let job = cluster.submit(
+        "gpuvet retry --spares 1 -- sh train.sh",
+        &["-J", "train", "--nodes=3", "--gpus-per-node=8"],
+    );
+    cluster.await_runs(&job, 2);
     show(cluster, "squeue -o '%.5i %.8j %.8T %N'");
 
-    say("GPU3 of n1 falls off the bus (Xid 79) and the job dies. Its owner reads:");
+    say("GPU3 of n1 falls off the bus (Xid 79), and every rank hangs.");
+    write_file(cluster.work().join("fault"), "");
+    let fault = Instant::now();
     cluster.n1.xid(3, 79);
     cluster
         .n1
         .edit(|scenario| scenario.lose_gpu(3, code::GPU_IS_LOST));
-    cluster.finish(&job, 1);
-    cluster.await_end(&job);
+    cluster.await_runs(&job, 4);
+    let seconds = fault.elapsed().as_secs_f64();
+    println!("{seconds:.1} s later, 2 s of them grace, it trains again. Its owner reads:");
+    assert_eq!(cluster.await_end(&job), "COMPLETED");
     show(cluster, &format!("cat {job}.out"));
 
     say("The node is drained, with a reason that names the GPU.");

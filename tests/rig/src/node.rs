@@ -66,6 +66,27 @@ impl Node {
         node
     }
 
+    /// The process id of the node's watcher, if one is running.
+    pub fn watcher(&self) -> Option<u32> {
+        let lock = self.root().join("run/gpuvet/watcher.lock");
+        let is_ours = |pid: &u32| {
+            let is_a_watcher =
+                files::lines(format!("/proc/{pid}/comm").as_ref()) == ["gpuvet-watcher"];
+            let open_files = || {
+                fs::read_dir(format!("/proc/{pid}/fd"))
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+            };
+            is_a_watcher
+                && open_files().any(|file| fs::read_link(file.path()).is_ok_and(|it| it == lock))
+        };
+        let processes = fs::read_dir("/proc").expect("/proc is mounted").flatten();
+        processes
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .find(is_ours)
+    }
+
     /// [`Node::configure`], for use when making the node.
     #[must_use]
     pub fn with_config(self, toml: &str) -> Self {

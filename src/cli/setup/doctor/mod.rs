@@ -23,6 +23,7 @@ mod slurm_conf;
 mod state_dir;
 mod test;
 mod test_job;
+mod watcher;
 
 use std::path::PathBuf;
 
@@ -118,6 +119,7 @@ fn test_node(
         &node.config.paths,
         observation,
     )));
+    tests.push(watcher::judge(node));
     tests.extend(driver::judge(observation.hardware.as_ref(), file));
     Ok(tests)
 }

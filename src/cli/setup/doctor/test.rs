@@ -21,6 +21,7 @@ pub enum Topic {
     StateDir,
     KernelLog,
     LogRing,
+    Watcher,
     Nvml,
     Persistence,
     Slurm,
