@@ -53,7 +53,7 @@ fn stand_in_for(hold: &Value) -> Hold {
             signal: Signal::KernelLog,
             site_check: None,
             gpu: Deserialize::deserialize(&hold["symptom"]["gpu"]).unwrap_or_default(),
-            summary: printable(&format!("{summary}, held by a later gpuvet")),
+            summary: format!("{}, {}", printable(summary), Hold::STAND_IN),
             detail: None,
             logged: None,
         },
