@@ -3,7 +3,7 @@ use std::fs;
 use std::io::read_to_string;
 
 use flate2::read::GzDecoder;
-use rig::{Board, Call, Job, Node, Scenario, code, gpuvet, run, write_file};
+use rig::{Board, Call, Job, Node, Process, Scenario, code, gpuvet, run, sim, write_file};
 use serde_json::{Value, json};
 
 use crate::{HOSTILE, assert_is_plain_text, assert_shows};
@@ -248,6 +248,15 @@ fn no_name_of_a_user_a_job_or_a_process_leaves_the_site() {
             node.log("secret[54321]: segfault at 0 ip 1 sp 2 error 6 in libsecret.so");
         },
     );
+    node.spawn(Process {
+        pid: 4242,
+        program: "/home/secret.py",
+        uid: 7654321,
+        ..Process::FABRIC_MANAGER
+    });
+    node.edit(|scenario| scenario.gpus[5].processes.push(sim::Process::new(4242)));
+    node.healthcheck().success();
+    assert_shows(&node.run(&["history"]).success(), "secret.py");
     let history = node.state_dir().join("history.jsonl");
     let failed_repair = json!({
         "version": 1, "time": "2030-01-01T00:00:00Z", "node": "n1", "event": "repair-ended",
@@ -266,7 +275,7 @@ fn no_name_of_a_user_a_job_or_a_process_leaves_the_site() {
     assert_eq!(files["kernel.log"].matches("NVRM").count(), 5);
     assert!(files["history.jsonl"].contains("repair-ended"));
     for (name, contents) in files {
-        for private in ["secret", "user54321", "pid=", "name="] {
+        for private in ["secret", "user54321", "pid=", "name=", "\"uid\""] {
             assert!(
                 !contents.contains(private),
                 "{private} in {name}:\n{contents}"

@@ -34,7 +34,10 @@ impl Source {
     ) -> Outcome {
         let (mut nodes, mut errors) = (Vec::new(), Vec::new());
         if self.from.is_empty() {
-            let snapshot = snapshot::take(&this_node(common)?)?;
+            let mut node = this_node(common)?;
+            // No view shows them, and they may be slow.
+            node.config.checks.site.clear();
+            let snapshot = snapshot::take(&node)?;
             nodes.push(report(&snapshot));
         }
         for file in self.from.iter().flat_map(|path| files(path)) {

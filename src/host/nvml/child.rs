@@ -20,7 +20,7 @@ use super::{links, readings};
 use crate::host::process::exit_at_once;
 use crate::host::sysfs::{attribute, entries};
 use crate::model::config::Paths;
-use crate::model::{Depth, NvmlCode, PciAddress, ProbeEnd};
+use crate::model::{Depth, GpuProcess, NvmlCode, PciAddress, ProbeEnd, Reading};
 
 const FLAG: &str = "--internal-nvml-probe";
 /// A larger count is garbage from the library, not a node.
@@ -55,11 +55,15 @@ pub fn serve_if_asked() {
     // A probe that outlived a killed hook would keep the lock with nobody to time it.
     let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
     if *parent == *Pid::as_raw(rustix::process::getppid()).to_string() {
-        send(&Line::Ended(probe(
-            Path::new(&library),
-            Path::new(&host_root),
-            depth,
-        )));
+        match probe(Path::new(&library), Path::new(&host_root), depth) {
+            Err(end) => send(&Line::Ended(end)),
+            Ok(team) => {
+                // A list of processes waits behind any that is being torn down, and that must not pass
+                // for a hung driver. So the probe says that it has finished before it asks.
+                send(&Line::Ended(ProbeEnd::Finished));
+                send(&Line::Processes(team.read_processes()));
+            }
+        }
     }
     // Our standard input is a pipe to the parent, which waits on it.
     let _ = rustix::io::write(std::io::stdin(), b"\n");
@@ -73,16 +77,24 @@ fn send(line: &Line) {
     }
 }
 
-fn probe(library: &Path, host_root: &Path, depth: Depth) -> ProbeEnd {
+fn probe(
+    library: &Path,
+    host_root: &Path,
+    depth: Depth,
+) -> Result<&'static Team<'static>, ProbeEnd> {
     // Never shut down: that can block or panic, and the kernel cleans up at exit anyway.
     let nvml = match Nvml::builder().lib_path(library.as_os_str()).init() {
         Ok(nvml) => &*Box::leak(Box::new(nvml)),
-        Err(error) => return failure_to_start(error, library),
+        Err(error) => return Err(failure_to_start(error, library)),
     };
     let count = match nvml.device_count() {
         Ok(count @ ..=MOST_GPUS) => count,
-        Ok(count) => return ProbeEnd::CouldNotRun(format!("NVML claims to have {count} GPUs")),
-        Err(error) => return failure_to_start(error, library),
+        Ok(count) => {
+            return Err(ProbeEnd::CouldNotRun(format!(
+                "NVML claims to have {count} GPUs"
+            )));
+        }
+        Err(error) => return Err(failure_to_start(error, library)),
     };
     send(&Line::Started {
         gpus: count,
@@ -91,7 +103,6 @@ fn probe(library: &Path, host_root: &Path, depth: Depth) -> ProbeEnd {
 
     let team: &Team = Box::leak(Box::new(Team {
         nvml,
-        host_root: host_root.to_owned(),
         depth,
         handles: (0..count).map(|_| OnceLock::new()).collect(),
         all_read: Barrier::new(count as usize),
@@ -108,13 +119,13 @@ fn probe(library: &Path, host_root: &Path, depth: Depth) -> ProbeEnd {
             }
         });
     }
-    match count {
-        0 => team.conclude(),
-        _ => team.read_gpu(0),
+    if count > 0 {
+        team.read_gpu(0);
     }
     drop(done);
     let Err(mpsc::RecvError) = all_done.recv();
-    ProbeEnd::Finished
+    send(&Line::Hidden(hidden_gpus(host_root, count)));
+    Ok(team)
 }
 
 fn failure_to_start(error: NvmlError, library: &Path) -> ProbeEnd {
@@ -134,13 +145,21 @@ fn failure_to_start(error: NvmlError, library: &Path) -> ProbeEnd {
 
 struct Team<'a> {
     nvml: &'a Nvml,
-    host_root: PathBuf,
     depth: Depth,
     handles: Vec<OnceLock<Handle<'a>>>,
     all_read: Barrier,
 }
 
 impl Team<'_> {
+    /// One GPU after another, since the driver makes each list under the same lock.
+    fn read_processes(&self) -> Vec<Reading<Vec<GpuProcess>>> {
+        let read = |handle: &OnceLock<Handle>| match handle.get() {
+            Some(handle) => readings::processes(&Device::from(*handle)).into(),
+            None => Reading::Unread,
+        };
+        self.handles.iter().map(read).collect()
+    }
+
     fn read_gpu(&self, index: u32) {
         let device = Device::open(self.nvml, index);
         let report = |device: &Device, part| {
@@ -157,7 +176,6 @@ impl Team<'_> {
                 report(device, Part::Identity(id, board));
                 let scalars = readings::scalars(device);
                 report(device, Part::Memory(readings::memory(device, &scalars)));
-                report(device, Part::Settings(readings::settings(device, &scalars)));
                 let nvlink = links::nvlink(device, &scalars, architecture, self.depth);
                 if self.depth == Depth::Survey {
                     report(
@@ -166,9 +184,11 @@ impl Team<'_> {
                     );
                 }
                 report(device, Part::Nvlink(nvlink));
+                let condition = readings::condition(device, &scalars);
+                let settings = readings::settings(device, &scalars);
                 report(
                     device,
-                    Part::Condition(readings::condition(device, &scalars), links::fabric(device)),
+                    Part::Condition(condition, links::fabric(device), settings),
                 );
                 let _ = self.handles[index as usize].set(device.handle());
             }
@@ -184,8 +204,8 @@ impl Team<'_> {
 
         // A question about two GPUs fails or hangs if either does, so these come last and raise no alarm.
         self.all_read.wait();
-        let alarm = device.as_ref().ok().and_then(Device::alarm);
         if let Ok(device) = &device {
+            let alarm = device.alarm();
             let others = (0..)
                 .zip(&self.handles)
                 .filter(|(other, _)| *other != index);
@@ -196,23 +216,6 @@ impl Team<'_> {
                 part: Part::Peers(links::peers(device, others, self.depth)),
             });
         }
-
-        // The list of processes waits behind any that is being torn down, and that must not pass for a
-        // hung driver. So it is asked for only once the probe has said that it has finished.
-        if self.all_read.wait().is_leader() {
-            self.conclude();
-        }
-        self.all_read.wait();
-        if let Ok(device) = &device {
-            let part = Part::Processes(readings::processes(device).into());
-            send(&Line::Gpu { index, alarm, part });
-        }
-    }
-
-    fn conclude(&self) {
-        let count = self.handles.len() as u32;
-        send(&Line::Hidden(hidden_gpus(&self.host_root, count)));
-        send(&Line::Ended(ProbeEnd::Finished));
     }
 }
 

@@ -80,15 +80,21 @@ pub struct Device<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Field(pub u32, pub u32);
 
+impl<'a> From<Handle<'a>> for Device<'a> {
+    fn from(handle: Handle<'a>) -> Self {
+        Self {
+            handle,
+            alarm: Cell::default(),
+        }
+    }
+}
+
 impl<'a> Device<'a> {
     pub fn open(nvml: &'a Nvml, index: u32) -> Answer<Self> {
         let device = nvml.device_by_index(index).map_err(code_of)?;
         // SAFETY: the handle is kept with a borrow of the library that issued it.
         let raw = unsafe { device.handle() };
-        Ok(Self {
-            handle: Handle { raw, nvml },
-            alarm: Cell::default(),
-        })
+        Ok(Handle { raw, nvml }.into())
     }
 
     pub fn lib(&self) -> &'a NvmlLib {
@@ -222,10 +228,7 @@ impl<'a> Device<'a> {
 
     pub fn mig_instance(&self, index: u32) -> Answer<Self> {
         let raw = self.get_at(&self.lib().nvmlDeviceGetMigDeviceHandleByIndex, index)?;
-        Ok(Self {
-            handle: Handle { raw, ..self.handle },
-            alarm: Cell::default(),
-        })
+        Ok(Handle { raw, ..self.handle }.into())
     }
 
     /// Rows remapped for corrected and for uncorrectable errors, then the pending and failed flags.

@@ -32,6 +32,8 @@ pub enum Line {
     },
     Hidden(Vec<PciAddress>),
     Ended(ProbeEnd),
+    /// For each GPU in turn. It comes after the end.
+    Processes(Vec<Reading<Vec<GpuProcess>>>),
 }
 
 /// A GPU's readings come in parts, so that a hang loses only those that were still to come.
@@ -40,14 +42,11 @@ pub enum Part {
     Refused(NvmlCode),
     Identity(GpuId, Board),
     Memory(Memory),
-    Settings(GpuSettings),
     Nvlink(Nvlink),
     Inventory(Inventory),
     /// The last part that is about this GPU alone.
-    Condition(Condition, Reading<Fabric>),
+    Condition(Condition, Reading<Fabric>, GpuSettings),
     Peers(Vec<Peer>),
-    /// It comes after the probe's end.
-    Processes(Reading<Vec<GpuProcess>>),
 }
 
 impl Line {
@@ -128,6 +127,11 @@ impl Transcript {
                     part.add_to(gpu);
                 }
             }
+            Line::Processes(lists) => {
+                for (gpu, list) in probe.gpus.iter_mut().zip(lists) {
+                    gpu.processes = list;
+                }
+            }
             Line::Hidden(gpus) => probe.hidden = gpus,
             Line::Ended(end) => (probe.end, self.has_ended) = (end, true),
         }
@@ -140,15 +144,13 @@ impl Part {
             Self::Refused(code) => gpu.response = Response::Refused(code),
             Self::Identity(id, board) => (gpu.id, gpu.board) = (id, board),
             Self::Memory(memory) => gpu.memory = memory,
-            Self::Settings(settings) => gpu.settings = settings,
             Self::Nvlink(nvlink) => gpu.nvlink = nvlink,
             Self::Inventory(inventory) => gpu.inventory = Some(inventory),
-            Self::Condition(condition, fabric) => {
-                (gpu.condition, gpu.fabric) = (condition, fabric);
+            Self::Condition(condition, fabric, settings) => {
+                (gpu.condition, gpu.fabric, gpu.settings) = (condition, fabric, settings);
                 gpu.response = Response::Complete;
             }
             Self::Peers(peers) => gpu.peers = peers,
-            Self::Processes(processes) => gpu.processes = processes,
         }
     }
 }

@@ -9,8 +9,8 @@ use super::Stage;
 use super::inspect::Probing;
 use crate::model::config::HookName;
 use crate::model::{
-    Check, GpuId, Hardware, JobId, Leftover, Mode, Moment, OnLeftover, Probe, ProbeEnd, Process,
-    Record, Standing, State, Uptime,
+    Check, Gpu, GpuId, Hardware, JobId, Leftover, Mode, Moment, OnLeftover, Probe, ProbeEnd,
+    Process, Record, Standing, State, Uptime,
 };
 use crate::policy::leftovers::{Proof, Scene};
 use crate::policy::task::{Flow, ask};
@@ -40,7 +40,9 @@ pub fn sweep(
 ) -> Flow {
     let (now, Hardware { probe, .. }) = &**probed;
     let policy = facts.config.policy();
-    if policy.disabled.contains(&Check::Processes) {
+    let is_empty = |gpu: &Gpu| gpu.processes.value().is_none_or(Vec::is_empty);
+    let is_idle = probe.gpus.iter().all(is_empty) && decision.state.leftovers.is_empty();
+    if is_idle || policy.disabled.contains(&Check::Processes) {
         decision.state.leftovers.clear();
         return decision.then([probing.finish()]);
     } else if probe.end != ProbeEnd::Finished {

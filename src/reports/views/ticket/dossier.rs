@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use crate::model::{
-    HistoryEntry, KernelEvent, KernelLog, Moment, Record, Snapshot, Uptime, printable,
+    HistoryEntry, KernelEvent, KernelLog, Moment, Record, Signal, Snapshot, State, Symptom, Uptime,
+    printable,
 };
 
 const WITHHELD: &str = "(withheld; `gpuvet history` on the node has it)";
@@ -21,7 +22,8 @@ pub struct Dossier {
 impl Dossier {
     /// The log's parser has already dropped process names, and gpuvet knows jobs only by number.
     /// That leaves what a site's own repair commands printed, which can list processes and owners.
-    pub fn new(snapshot: Snapshot, mut history: Vec<HistoryEntry>, log: KernelLog) -> Self {
+    pub fn new(mut snapshot: Snapshot, mut history: Vec<HistoryEntry>, log: KernelLog) -> Self {
+        forget_processes(&mut snapshot.state, &mut history);
         for entry in &mut history {
             if let Record::RepairEnded {
                 failure: Some(failure),
@@ -82,4 +84,23 @@ impl Dossier {
         }
         text
     }
+}
+
+/// Leftover processes are no business of a vendor's, and nor are the owners of jobs.
+fn forget_processes(state: &mut State, history: &mut Vec<HistoryEntry>) {
+    let may_leave = |symptom: &Symptom| symptom.signal != Signal::Leftovers;
+    state.leftovers.clear();
+    state.holds.retain(|hold| may_leave(&hold.symptom));
+    state.dry_run_holds.retain(|hold| may_leave(&hold.symptom));
+    state.runs.iter_mut().for_each(|run| run.uid = None);
+    history.retain_mut(|entry| match &mut entry.record {
+        Record::Held { hold, .. } | Record::Released { hold, .. } => may_leave(&hold.symptom),
+        Record::Warned { symptom } => may_leave(symptom),
+        Record::Killed { .. } => false,
+        Record::RunEnded { run, .. } => {
+            run.uid = None;
+            true
+        }
+        _ => true,
+    });
 }
