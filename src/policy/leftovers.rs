@@ -10,7 +10,15 @@ use crate::model::{
 };
 
 const MPS_SERVER: &str = "nvidia-cuda-mps";
-const DISPLAY_SERVERS: [&str; 4] = ["X", "Xorg", "Xwayland", "gnome-shell"];
+const DAEMONS: [&str; 7] = [
+    "X",
+    "Xorg",
+    "Xwayland",
+    "gnome-shell",
+    "nvidia-persistenced",
+    "nv-hostengine",
+    "dcgm-exporter",
+];
 
 /// What it would take to be sure that a process is no running job's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -252,7 +260,7 @@ fn belongs_to_the_node(origin: &Origin) -> bool {
     let mut family = origin.started_by.iter().chain([&origin.program]);
     let is_ours = family.any(|program| program.starts_with("gpuvet"));
     origin.program.starts_with(MPS_SERVER)
-        || !origin.is_a_users && (is_ours || DISPLAY_SERVERS.contains(&&*origin.program))
+        || !origin.is_a_users && (is_ours || DAEMONS.contains(&&*origin.program))
 }
 
 fn owner(origin: &Origin) -> Owner {

@@ -86,5 +86,5 @@ fn a_healthy_prolog_makes_few_calls_to_the_driver() {
     node.edit(|scenario| scenario.call_log = Some(log.clone()));
     node.prolog(&Job::new(1)).success();
     let calls = std::fs::read_to_string(log).unwrap();
-    assert_eq!(calls.lines().count(), 2 + 8 * 26, "{calls}");
+    assert_eq!(calls.lines().count(), 4 + 8 * 26, "{calls}");
 }

@@ -328,7 +328,7 @@ fn every_list_is_read_whatever_its_length_and_mig_instances_are_told_apart() {
 
 #[test]
 fn a_list_that_hangs_or_is_hidden_is_not_checked_and_drains_nothing() {
-    let node = node("drain").with_config("timeouts.probe = '3s'");
+    let node = node("drain").with_config("timeouts.probe = '1h'");
     node.inject(Call::ComputeProcesses.hangs().on_gpu(3));
     assert!(is_unchecked(&assert_healthy(&node), "leftovers", "GPU3"));
 

@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Barrier, OnceLock, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use itertools::Itertools;
 use nvml_wrapper::Nvml;
@@ -25,6 +26,7 @@ use crate::model::{Depth, GpuProcess, NvmlCode, PciAddress, ProbeEnd, Reading};
 const FLAG: &str = "--internal-nvml-probe";
 /// A larger count is garbage from the library, not a node.
 const MOST_GPUS: u32 = 256;
+const TIME_FOR_PROCESSES: Duration = Duration::from_secs(5);
 
 pub fn arguments(paths: &Paths, depth: Depth) -> [OsString; 5] {
     let parent = std::process::id().to_string();
@@ -61,6 +63,7 @@ pub fn serve_if_asked() {
                 // A list of processes waits behind any that is being torn down, and that must not pass
                 // for a hung driver. So the probe says that it has finished before it asks.
                 send(&Line::Ended(ProbeEnd::Finished));
+                exit_after(TIME_FOR_PROCESSES);
                 send(&Line::Processes(team.read_processes()));
             }
         }
@@ -68,6 +71,14 @@ pub fn serve_if_asked() {
     // Our standard input is a pipe to the parent, which waits on it.
     let _ = rustix::io::write(std::io::stdin(), b"\n");
     exit_at_once();
+}
+
+/// A job should not wait long for a reading that it can do without, nor other hooks for the lock.
+fn exit_after(limit: Duration) {
+    let _ = thread::Builder::new().spawn(move || {
+        thread::sleep(limit);
+        exit_at_once()
+    });
 }
 
 /// A lost line could hide a fault. The parent takes a clean exit with no last line for a full disk.
