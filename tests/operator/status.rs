@@ -15,7 +15,7 @@ fn a_healthy_node_is_one_line_with_no_probe_and_no_call_to_slurm() {
 
     node.prolog(&rig::Job::new(7)).success();
     let probes = node.probes();
-    assert_says(&status(&node), "1 job running)");
+    assert_says(&status(&node), "1 job running, not watched)");
     assert_eq!(status(&node).lines().count(), 1);
     assert_eq!((node.probes(), node.slurm_calls().len()), (probes, 0));
 }

@@ -183,7 +183,9 @@ impl World {
                 self.break_a_gpu(kind, slot)?
             }
             Event::GpuDiesUnderAStep => {
-                let slot = self.dice.choice(&self.steps)?.name.slot();
+                let step = self.dice.choice(&self.steps)?;
+                let slot = step.name.slot();
+                require(step.has_begun || self.one_in(10))?;
                 let kind = self.dice.choice([Kind::Xid79, Kind::Xid119])?;
                 self.break_a_gpu(kind, slot)?
             }

@@ -95,8 +95,7 @@ impl Life {
 
     fn rough_spell(&mut self, climate: &Climate) {
         while self.steps < ROUGH_STEPS && self.world.referee.broken.is_none() {
-            // Few steps would otherwise last until the promise about them is judged.
-            if self.world.steps.iter().any(|step| step.must_be_stopped) && self.world.one_in(40) {
+            if self.world.calms_down_soon && self.world.one_in(40) {
                 break;
             }
             if !self.processes.is_empty() && !self.world.one_in(3) {

@@ -82,6 +82,7 @@ impl World {
             step.is_hit |= is_logged || kind == Kind::LostGpu;
             let has_asked = step.has_begun && step.on_fault == OnFault::Stop;
             step.must_be_stopped |= has_asked && is_logged && is_the_first && is_enforced;
+            self.calms_down_soon |= step.must_be_stopped;
         }
     }
 

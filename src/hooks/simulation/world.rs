@@ -18,7 +18,7 @@ use super::steps::Step;
 use super::watcher::Watcher;
 use super::{BUDGET, Time};
 use crate::model::config::{Allow, CommandLine, Config};
-use crate::model::{Cause, Mode, Record, Release, Remedy, State};
+use crate::model::{Cause, Hold, Mode, Record, Release, Remedy, State};
 use crate::policy::{ActionError, Answer, Decision, Event, LockName, Order, Reply};
 
 /// A file lock. It is free again when its holder ends or is killed.
@@ -91,6 +91,8 @@ pub struct World {
     pub repair_is_wanted: bool,
     pub watcher: Option<Watcher>,
     pub steps: Vec<Step>,
+    /// Something has happened that would hardly last until the promise about it is judged.
+    pub calms_down_soon: bool,
     pub last_exit_1: Option<Time>,
     pub flaw: Option<Flaw>,
     pub visits: BTreeMap<Visit, u64>,
@@ -130,6 +132,7 @@ impl World {
             repair_is_wanted: false,
             watcher: None,
             steps: Vec::new(),
+            calms_down_soon: false,
             last_exit_1: None,
             flaw,
             visits: BTreeMap::new(),
@@ -216,6 +219,13 @@ impl World {
             }
             _ => {}
         }
+        let is_graver = |new: &Hold| {
+            let mut earlier = before.holds.iter();
+            earlier.any(|old| {
+                old.symptom.is_the_same_fault(&new.symptom) && old.drain.remedy < new.drain.remedy
+            })
+        };
+        self.calms_down_soon |= after.holds.iter().any(is_graver) && self.one_in(4);
         let last_exit = |state: &State| state.our_drain.failed_hooks.last().copied();
         if last_exit(after).is_some() && last_exit(after) != last_exit(before) {
             self.last_exit_1 = Some(self.now);
