@@ -7,10 +7,7 @@ pub const RULES: &[Rule] = &[(Signal::Mig, mig)];
 
 fn mig(gpu: &Gpu, node: &Node) -> RuleResult {
     let normal = node.known(gpu).and_then(|known| known.settings.mig);
-    if let Some(Normal {
-        value: before @ Mig::On { .. },
-        ..
-    }) = normal
+    if let Some(before @ Mig::On { .. }) = normal.map(Normal::last_shown)
         && must_come_back(gpu, node)
     {
         let read = *Mig::read(gpu).or_why_not()?;
@@ -32,9 +29,11 @@ fn mig(gpu: &Gpu, node: &Node) -> RuleResult {
 
 /// A reset or a reboot destroys MIG instances, and Slurm would go on handing them out.
 fn must_come_back(gpu: &Gpu, node: &Node) -> bool {
-    let repair = node.state.repair.as_ref();
-    node.state.is_held_for(Signal::Mig, &gpu.id)
-        || repair.is_some_and(|attempt| attempt.has_reached_the_gpus(node.now))
+    let may_have_been_repaired = match &node.state.repair {
+        Some(ours) => ours.has_reached_the_gpus(node.now),
+        None => node.state.is_out_for_repair(),
+    };
+    may_have_been_repaired || node.state.is_held_for(Signal::Mig, &gpu.id)
 }
 
 fn describe_mig(read: Mig, normal: Mig) -> String {

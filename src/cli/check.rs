@@ -39,7 +39,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
             let node = common.node()?;
             let process = node.inspect(Event::Check)?;
             let results = process.task.results.as_deref().cloned();
-            let snapshot = snapshot::of(process, &node);
+            let snapshot = Snapshot {
+                node: common.name_of_this_machine(&node),
+                ..snapshot::of(process, &node)
+            };
             // On a node without GPUs a hook judges nothing.
             let results = results.unwrap_or_else(|| policy::review(&snapshot).results);
             Report::new(snapshot, results, arguments.verbose)

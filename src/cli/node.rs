@@ -7,9 +7,9 @@ use anyhow::bail;
 use super::Common;
 use crate::hooks::{self, DryRun, Process, Real};
 use crate::host::store::{Store, Trouble};
-use crate::host::sysfs;
+use crate::host::{network, short_host_name, sysfs};
 use crate::model::config::Config;
-use crate::model::{Depth, State, printable};
+use crate::model::{Depth, Record, State, printable};
 use crate::policy::{Blocker, Event};
 use crate::slurm::Slurm;
 
@@ -41,13 +41,35 @@ impl Common {
         let Some(name) = self.options.other_name() else {
             return Ok(node);
         };
-        let this = match &node.state.node {
-            Some(saved) if saved != name => format!("is {}", printable(saved)),
-            None if node.is_unused() => "has no NVIDIA GPU and no gpuvet state".into(),
-            _ => return Ok(node),
-        };
         let name = printable(name);
+        let this = match &node.state.node {
+            Some(saved) if *saved == node.name => return Ok(node),
+            Some(saved) => format!("is {}", printable(saved)),
+            None if node.is_unused() => "has no NVIDIA GPU that gpuvet looks after".into(),
+            None => match node.is_at_its_slurm_address() {
+                Some(true) => return Ok(node),
+                Some(false) => "is not at the address that Slurm has for that node".into(),
+                None => {
+                    let _ = writeln!(
+                        io::stderr(),
+                        "gpuvet: no hook has run on this machine, so it may not be {name}; \
+                         the answer is about this machine alone"
+                    );
+                    return Ok(node);
+                }
+            },
+        };
         bail!("this machine {this}, so it cannot speak for {name}; run the command on {name}")
+    }
+
+    /// The name under which to give a reading of this machine, whatever `--node` says.
+    pub(super) fn name_of_this_machine(&self, node: &Node) -> String {
+        match &node.state.node {
+            _ if self.options.other_name().is_none() => node.name.clone(),
+            Some(saved) => saved.clone(),
+            None if node.is_unused() => short_host_name(),
+            None => node.name.clone(),
+        }
     }
 }
 
@@ -66,8 +88,16 @@ impl Node {
 
     /// As a login node is.
     pub fn is_unused(&self) -> bool {
-        self.state == State::default()
+        self.state.node.is_none()
+            && self.state.holds.is_empty()
+            && self.state.dry_run_holds.is_empty()
             && sysfs::read(&self.config.paths, Depth::Gate).bus.is_empty()
+    }
+
+    /// Until a hook has saved the node's name, only Slurm can tell whether it is this machine's.
+    fn is_at_its_slurm_address(&self) -> Option<bool> {
+        let slurm = Slurm::on_node(&self.config, &self.state);
+        network::is_this_machine(&slurm.address(&self.name).ok()?)
     }
 
     /// How the hooks' own code would end, and what it would do on the way.
@@ -85,8 +115,15 @@ impl Node {
         }
     }
 
-    /// Saves an administrator's decision.
+    /// Saves an administrator's decision. One that changes nothing leaves no state where there was none.
     pub fn overrule(&self, event: Event) -> anyhow::Result<Process> {
+        if self.state == State::default() && !self.config.paths.state_dir.exists() {
+            let (process, _) = self.dry_run(event.clone());
+            let is_a_hold = |record: &Record| matches!(record, Record::Held { .. });
+            if process.state.pause.is_none() && !process.records.iter().any(is_a_hold) {
+                return Ok(process);
+            }
+        }
         let mut real = Real::new(&self.name, &self.config, |_| {});
         let process = hooks::run(event, &mut real);
         if !real.is_saved_for_good {

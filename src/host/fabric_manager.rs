@@ -12,6 +12,7 @@ const PROGRAM: &str = "nv-fabricmanager";
 /// The kernel cuts a process's name to 15 bytes.
 const PROCESS_NAME: &str = "nv-fabricmanage";
 const SERVICE: &str = "/system.slice/nvidia-fabricmanager.service";
+const ROOT: u32 = 0;
 const FIRST_USER_ID: u32 = 1000;
 
 /// Adds what it finds to `hardware`. Every process is read only if the remembered one has gone.
@@ -44,7 +45,7 @@ fn genuine(dir: &Path) -> Option<Process> {
     let pid = dir.file_name()?.to_str()?.parse().ok()?;
     let is_genuine = attribute(dir, "comm")? == PROCESS_NAME
         && !runs_another_program(dir)
-        && (has_a_system_account(dir) || is_in_its_service(dir));
+        && is_the_systems(dir);
     let started = is_genuine.then(|| start_if_alive(dir))??;
     Some(Process { pid, started })
 }
@@ -58,18 +59,34 @@ fn runs_another_program(dir: &Path) -> bool {
     })
 }
 
-fn has_a_system_account(dir: &Path) -> bool {
-    let status = attribute(dir, "status").unwrap_or_default();
-    let ids = status.lines().find_map(|line| line.strip_prefix("Uid:"));
-    let real = ids.and_then(|ids| ids.split_whitespace().next()?.parse::<u32>().ok());
-    real.is_some_and(|uid| uid < FIRST_USER_ID)
+fn is_the_systems(dir: &Path) -> bool {
+    let cgroups = attribute(dir, "cgroup").unwrap_or_default();
+    let paths = || {
+        cgroups
+            .lines()
+            .filter_map(|line| line.splitn(3, ':').nth(2))
+    };
+    match real_user(dir) {
+        Some(ROOT) => true,
+        // Older sites give people ids that are now kept for services.
+        _ if paths().any(is_a_login_or_a_job) => false,
+        Some(..FIRST_USER_ID) => true,
+        // A user's own service can have the same name, but not the same path.
+        _ => paths().any(|path| path == SERVICE),
+    }
 }
 
-/// A user's own service can have the same name, but not the same path.
-fn is_in_its_service(dir: &Path) -> bool {
-    let groups = attribute(dir, "cgroup").unwrap_or_default();
-    let mut paths = groups.lines().map(|line| line.splitn(3, ':').nth(2));
-    paths.any(|path| path == Some(SERVICE))
+fn real_user(dir: &Path) -> Option<u32> {
+    let status = attribute(dir, "status")?;
+    let ids = status.lines().find_map(|line| line.strip_prefix("Uid:"))?;
+    ids.split_whitespace().next()?.parse().ok()
+}
+
+/// Slurm keeps jobs below its scope under cgroup v2, and in `/slurm/uid_500/job_7` under v1.
+fn is_a_login_or_a_job(cgroup: &str) -> bool {
+    cgroup.split('/').any(|part| {
+        part == "user.slice" || part.ends_with("slurmstepd.scope") || part.starts_with("job_")
+    })
 }
 
 fn start_if_alive(dir: &Path) -> Option<u64> {

@@ -51,7 +51,7 @@ impl NodeOptions {
     }
 }
 
-fn short_host_name() -> String {
+pub fn short_host_name() -> String {
     let uname = rustix::system::uname();
     let host = uname.nodename().to_string_lossy();
     host.split('.').next().unwrap_or_default().to_owned()

@@ -41,7 +41,7 @@ pub struct KnownGpu {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counts {
-    /// The only time that release 0.1.0 saves, for all counters together.
+    /// The only time that the first release saves, for all counters together.
     read_at: Uptime,
     pub links: BTreeMap<LinkCounter, ByLink<u64>>,
     corrected_errors: Option<u64>,

@@ -1,4 +1,4 @@
-//! How the state is spelt on disk, so that release 0.1.0 can still read it after a rollback.
+//! How the state is spelt on disk, so that the first release can still read it after a rollback.
 //!
 //! That release drops the whole state if it meets a value that it does not know, but it passes over
 //! unknown fields. So whatever is new goes into added fields, and a released value stands in for it.
@@ -12,7 +12,7 @@ use super::{
     RepairStage, Signal, Symptom, Uptime,
 };
 
-/// The values that 0.1.0 knows for one field. The first stands in for any other.
+/// The values that the first release knows for one field. The first stands in for any other.
 struct Released {
     /// The field, after the name of the object that it is in, where that matters.
     place: (Option<&'static str>, &'static str),
@@ -75,7 +75,7 @@ fn disguise(value: &mut Value, name: &str) {
             for released in RELEASED.iter().filter(applies) {
                 released.stand_in_if_needed(object);
             }
-            // 0.1.0 would end the hold at the first good reading of the signal that stands in.
+            // The first release would end the hold at the first good reading of the signal that stands in.
             let symptom = object.get("symptom");
             if symptom.is_some_and(|symptom| symptom.get("true_signal").is_some())
                 && let Some(Value::Object(drain)) = object.get_mut("drain")
@@ -102,7 +102,7 @@ fn reveal(value: &mut Value) {
     }
 }
 
-/// For `#[serde(with)]` on a list whose items may have values that 0.1.0 lacks.
+/// For `#[serde(with)]` on a list whose items may have values that the first release lacks.
 pub mod items {
     use super::*;
 

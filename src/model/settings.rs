@@ -57,9 +57,7 @@ impl NormalSettings {
 
     /// What the GPU last showed is normal from now on.
     pub fn accept_changes(&mut self) {
-        self.mig = self
-            .mig
-            .map(|normal| Normal::new(normal.change.map_or(normal.value, |(value, _)| value)));
+        self.mig = self.mig.map(|normal| Normal::new(normal.last_shown()));
     }
 }
 
@@ -83,6 +81,10 @@ impl<T: Setting> Normal<T> {
             value,
             change: None,
         }
+    }
+
+    pub fn last_shown(self) -> T {
+        self.change.map_or(self.value, |(value, _)| value)
     }
 
     /// What is normal once `read` has been seen. If that is still another value, it is worth a warning.

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Cause, Cursor, DrainStatus, DueComment, GpuId, Hold, JobId, KnownFabricManager, KnownGpu,
-    LogGap, Mode, Moment, OurDrain, PastHold, Policy, Record, RepairAttempt, Run, RunningTime,
-    Signal, Symptom, Uptime, released,
+    LogGap, Mode, Moment, OurDrain, PastHold, Policy, Record, Remedy, RepairAttempt, Run,
+    RunningTime, Signal, Symptom, Uptime, released,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,6 +47,9 @@ pub struct State {
     /// [`Self::is_in_a_storm`] as of the last decision, for those who read the saved state.
     pub storm: bool,
     pub repair: Option<RepairAttempt>,
+    /// [`Self::is_out_for_repair`] as the latest inspection began.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_out_for_repair: bool,
     pub pause: Option<Pause>,
 
     /// Runs in progress, and those that ended so recently that a late Xid could still be theirs.
@@ -158,6 +161,13 @@ impl State {
     /// The holds are over, but our drain may still stand.
     pub fn awaits_resume(&self) -> bool {
         self.holds.is_empty() && !self.our_drain.is_empty() && self.our_drain.lifted.is_none()
+    }
+
+    /// From a hold that needs more than a wait until the node is resumed. Anybody may repair it meanwhile.
+    pub fn is_out_for_repair(&self) -> bool {
+        let needs_repair = |hold: &Hold| hold.drain.remedy != Remedy::Wait;
+        let is_out = !self.holds.is_empty() || self.awaits_resume();
+        self.holds.iter().any(needs_repair) || (self.was_out_for_repair && is_out)
     }
 
     pub fn known(&self, gpu: &GpuId) -> Option<&KnownGpu> {

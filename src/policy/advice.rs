@@ -79,9 +79,14 @@ pub fn next_command(hold: &Hold) -> String {
         (Remedy::Wait, _) => "nothing yet; if it lasts, look at the driver and the Fabric Manager",
         (Remedy::Reset, _) => "gpuvet repair, once its jobs have ended",
         (Remedy::Reboot, _) => "gpuvet repair, which reboots it, once its jobs have ended",
-        (Remedy::Service, Evidence::Live) => {
-            "gpuvet bundle, for the vendor; a good reading ends the hold"
-        }
+        (Remedy::Service, Evidence::Live) => match hold.symptom.signal {
+            // These come to need service only as a wait that is overdue.
+            Signal::FabricManager | Signal::Fabric | Signal::Links => {
+                "systemctl status nvidia-fabricmanager, or its like on a rack's switches; \
+                 a good reading ends the hold"
+            }
+            _ => "gpuvet bundle, for the vendor; a good reading ends the hold",
+        },
         (Remedy::Service, Evidence::Event) => {
             "gpuvet bundle, for the vendor; after the service, gpuvet clear"
         }

@@ -4,7 +4,8 @@ use itertools::Itertools;
 
 use crate::checks::{self, CheckResults, fabric_manager};
 use crate::model::{
-    FarEnd, Gpu, GpuId, Hardware, KnownGpu, LinkIndex, Moment, Response, Signal, State, Symptom,
+    FarEnd, Gpu, GpuId, Hardware, Hold, KnownGpu, LinkIndex, Moment, Response, Signal, State,
+    Symptom,
 };
 
 pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, now: &Moment) {
@@ -46,7 +47,9 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
                 });
                 state.gpus.len() - 1
             });
-        let has_lost_its_mig = state.is_held_for(Signal::Mig, &gpu.id);
+        let is_the_loss = |hold: &Hold| hold.symptom.is_about(Signal::Mig, Some(&gpu.id));
+        let mut holds = state.holds.iter().chain(&state.dry_run_holds);
+        let has_lost_its_mig = holds.any(is_the_loss);
         let known = &mut state.gpus[place];
         if sees_them_all {
             known.id = gpu.id.clone();
@@ -54,7 +57,7 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
         if !gpu.is_lost() {
             learn(known, gpu, now);
             // A set-up that a repair has lost does not become normal by staying lost.
-            if !has_lost_its_mig {
+            if !has_lost_its_mig && state.repair.is_none() {
                 known.settings.learn(gpu, running_time);
             }
         }

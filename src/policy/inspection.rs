@@ -57,6 +57,7 @@ pub fn take_in(
     if !state.holds.is_empty() {
         state.our_drain.held_until = Some(now.wall);
     }
+    state.was_out_for_repair = state.is_out_for_repair();
     let last_inspection = state.last_inspection.clone();
     if let Some(last) = last_inspection.filter(|last| last.boot != now.boot) {
         operator::end_pause_if_due(state, now.wall);

@@ -12,6 +12,7 @@ pub fn clear(state: &mut State) -> Vec<Record> {
     let mut records = holds::release(state, |_| Some(Release::Cleared));
     records.extend(holds::release_dry_run(state, |_| Some(Release::Cleared)));
     state.past_holds.clear();
+    state.was_out_for_repair = false;
     state.unread_gaps.clear();
     state.fabric_manager.forget_restart();
     records

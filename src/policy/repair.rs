@@ -112,7 +112,10 @@ pub fn progress(state: &State, results: &CheckResults, method: RepairMethod) -> 
     let remedies = results
         .findings
         .iter()
-        .filter_map(|finding| Some(finding.drain?.remedy));
+        .filter_map(|finding| Some((finding.symptom.signal, finding.drain?.remedy)))
+        // A lost MIG set-up says nothing of whether the rest will yet come up.
+        .filter(|found| *found != (Signal::Mig, Remedy::Service))
+        .map(|(_, remedy)| remedy);
     let now = state.last_inspection.clone().unwrap_or_default();
     let has_waited = state.repair.as_ref().map(|attempt| attempt.age(&now));
     let is_waiting = remedies.max() == Some(Remedy::Wait) && has_waited < Some(holds::LONGEST_WAIT);

@@ -27,6 +27,16 @@ impl Slurm {
             .ok_or(SlurmError::Unreadable("scontrol"))
     }
 
+    /// Where the controller reaches the node's slurmd: a host name or an address.
+    pub fn address(&self, name: &str) -> Result<String, SlurmError> {
+        let text = self.run("scontrol", &["show", "node", name])?;
+        let mut words = text.split_whitespace();
+        let address = words.find_map(|word| word.strip_prefix("NodeAddr="));
+        address
+            .map(str::to_owned)
+            .ok_or(SlurmError::Unreadable("scontrol"))
+    }
+
     pub fn controller_start(&self) -> Result<ControllerStart, SlurmError> {
         let live = LiveConfig::ask(self)?;
         let start = live

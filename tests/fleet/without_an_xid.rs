@@ -133,3 +133,69 @@ fn a_report_counts_a_pcie_error_as_the_fault_behind_a_page_fault() {
         json!([["pcie-error", 1]])
     );
 }
+
+#[test]
+fn a_line_with_an_address_alone_counts_where_its_host_has_a_gpu_there() {
+    let introduction = "NVRM: GPU at PCI:0000:01:00: GPU-x";
+    for (line, kind) in [
+        (
+            "pcieport 0000:00:01.0: AER: Uncorrected (Fatal) error received: 0000:01:00.0",
+            "pcie-error",
+        ),
+        (
+            "pcieport 0000:00:01.0: DPC: containment event, status:0x0005, ERR_FATAL received from 0000:01:00.0",
+            "pcie-error",
+        ),
+        (
+            "snd_hda_intel 0000:01:00.1: AER: can't recover (no error_detected callback)",
+            "pcie-error",
+        ),
+        (
+            "DMAR: [DMA Read NO_PASID] Request device [01:00.0] fault addr 0x1000",
+            "iommu-fault",
+        ),
+        (
+            "AMD-Vi: Event logged [IO_PAGE_FAULT device=01:00.0 domain=0x1]",
+            "iommu-fault",
+        ),
+    ] {
+        let expected = [format!("n1 {kind}")];
+        for lines in [
+            [introduction, line],
+            [line, introduction],
+            [line, &xid(1, 31)],
+        ] {
+            assert_eq!(roots(&scan(&from_n1(&lines))), expected, "{lines:?}");
+        }
+
+        let desk = Desk::new();
+        desk.write_lines("logs/kern.log", &from_n1(&[line]));
+        desk.write_lines("logs/kern.log.1", &from_n1(&[introduction]));
+        assert_eq!(roots(&desk.ask("scan logs")), expected, "{line}");
+
+        let mut elsewhere = from_n1(&[line, &xid(2, 31)]);
+        elsewhere.push(logged("14T10:00:00", "n2", introduction));
+        assert_eq!(roots(&scan(&elsewhere)), ["n1 31"], "{line}");
+    }
+}
+
+#[test]
+fn imex_losing_a_peer_is_the_root_of_the_page_fault_after_it() {
+    let lost = "NVRM: f: nvidia-imex daemon has invoked robust channel recovery for remote node: 3";
+    assert_eq!(
+        roots(&scan(&from_n1(&[lost, &xid(1, 31)]))),
+        ["n1 imex-peer-lost"]
+    );
+}
+
+#[test]
+fn a_start_that_failed_for_lack_of_host_memory_only_warns() {
+    for (numbers, class, code) in [
+        ("0x62:0x51:1792", "watch", 0),
+        ("0x51:0x65:1792", "reset", 1),
+    ] {
+        let line = format!("NVRM: GPU 0000:01:00.0: RmInitAdapter failed! ({numbers})");
+        let answer = scan(&from_n1(&[&line]));
+        assert_eq!((answer.text("/events/0/class"), answer.code), (class, code));
+    }
+}

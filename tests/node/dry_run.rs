@@ -23,7 +23,7 @@ fn a_healthy_node_is_one_line_that_admits_what_was_not_checked() {
         check(Board::A100),
         "n1: healthy, 8 GPUs (partly checked: fabric, ecc)"
     );
-    assert_eq!(check(Board::NoGpu), "n1: no NVIDIA GPU, nothing to check");
+    assert!(check(Board::NoGpu).ends_with(": no NVIDIA GPU, nothing to check"));
 }
 
 #[test]

@@ -63,6 +63,12 @@ fn one_that_never_started_is_named_and_calls_for_no_repair() {
         let answer = node.ask(&["check"]);
         assert_eq!(answer["remedy"], "wait", "{answer}");
         assert_contains(answer.text("/reason"), "no Fabric Manager is running");
+
+        node.later(3600);
+        node.healthcheck().success();
+        let text = node.run(&["check"]).stdout;
+        assert_contains(&text, "needs service");
+        assert_contains(&text, "Next:   systemctl status nvidia-fabricmanager");
     }
 }
 
@@ -89,6 +95,30 @@ fn neither_a_name_nor_a_program_proves_that_a_process_is_it() {
         let node = familiar(Board::H100);
         node.spawn(impostor);
         assert_finds(&node, &["node fabric: wait"]);
+    }
+}
+
+#[test]
+fn in_a_login_or_a_job_only_root_can_run_it() {
+    for cgroup in [
+        "/user.slice/user-600.slice/session-4.scope",
+        "/system.slice/slurmstepd.scope/job_7/step_0/user/task_0",
+        "/system.slice/n1_slurmstepd.scope/s5K1KKYAYG5D00/step_0",
+        "/slurm/uid_600/job_7/step_0",
+    ] {
+        let node = Node::new(Board::H100);
+        node.spawn(Process {
+            uid: 600,
+            cgroup,
+            ..GENUINE
+        });
+        assert_finds(&node, &["node fabric: wait"]);
+        node.spawn(Process {
+            uid: 0,
+            cgroup,
+            ..GENUINE
+        });
+        assert_healthy(&node);
     }
 }
 

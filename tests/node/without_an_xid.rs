@@ -270,3 +270,19 @@ fn a_job_that_the_fabrics_daemons_aborted_is_not_cleared() {
         assert_eq!(outcome, (expected.into(), 0));
     }
 }
+
+#[test]
+fn a_page_fault_after_imex_lost_a_peer_is_not_the_programs() {
+    for is_read_in_between in [false, true] {
+        let node = Node::new(Board::H100FourWay);
+        let outcome = job_with(&node, || {
+            node.log("NVRM: f: nvidia-imex daemon has invoked robust channel recovery for remote node: 4");
+            if is_read_in_between {
+                node.healthcheck().success();
+            }
+            node.later(1);
+            node.xid(0, 31);
+        });
+        assert_eq!(outcome, ("unknown: imex-peer-lost on node".into(), 0));
+    }
+}

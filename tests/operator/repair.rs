@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rig::{Board, Node, until, write_file};
+use rig::{Board, Call, Node, code, until, write_file};
 
 use crate::controller::Controller;
 use crate::{admits, assert_says, node, suffer};
@@ -206,6 +206,66 @@ fn a_node_stays_out_until_the_mig_set_up_that_a_reset_destroyed_is_back() {
     set_mig_up();
     node.healthcheck().success();
     assert_eq!(controller.reason(), None);
+}
+
+fn with_mig() -> (Node, Controller) {
+    let node = Node::new(Board::A100Unbridged).with_config("timeouts.slurm = '60s'");
+    node.edit(|scenario| scenario.gpus[1].enable_mig(7));
+    let controller = Controller::start(&node);
+    node.healthcheck().success();
+    (node, controller)
+}
+
+#[test]
+fn mig_must_come_back_after_a_repair_by_hand_unless_the_node_is_cleared() {
+    let repairs: [fn(&Node); 3] = [
+        |node| {
+            suffer(node, 0, 79);
+            node.boot();
+        },
+        |node| {
+            node.remap_pending(0);
+            node.healthcheck().success();
+        },
+        // The first look after the boot ends the hold, but cannot read the GPUs yet.
+        |node| {
+            suffer(node, 0, 79);
+            node.boot_ago(10);
+            node.inject(Call::Init.fails(code::DRIVER_NOT_LOADED));
+            node.healthcheck().success();
+            node.later(1800);
+        },
+    ];
+    for repair in repairs {
+        let (node, controller) = with_mig();
+        repair(&node);
+        node.heal();
+        for _ in 0..2 {
+            node.healthcheck().success();
+            assert_says(&controller.reason().unwrap(), "lost its MIG set-up");
+        }
+        node.run(&["clear"]).success();
+        node.healthcheck().success();
+        assert_eq!(controller.reason(), None);
+    }
+}
+
+#[test]
+fn mig_that_was_switched_off_before_the_fault_or_after_the_resume_need_not_come_back() {
+    for is_before in [true, false] {
+        let (node, controller) = with_mig();
+        if is_before {
+            node.heal();
+            node.healthcheck().success();
+        }
+        suffer(&node, 0, 79);
+        node.boot();
+        node.healthcheck().success();
+        assert_eq!(controller.reason(), None);
+        node.heal();
+        node.healthcheck().success();
+        assert_eq!(controller.reason(), None);
+    }
 }
 
 #[test]

@@ -14,10 +14,10 @@ fn a_healthy_node_is_one_line_with_no_probe_and_no_call_to_slurm() {
     assert!(!node.state_dir().exists());
 
     node.prolog(&rig::Job::new(7)).success();
-    let probes = node.probes();
+    let (probes, calls) = (node.probes(), node.slurm_calls());
     assert_says(&status(&node), "1 job running)");
     assert_eq!(status(&node).lines().count(), 1);
-    assert_eq!((node.probes(), node.slurm_calls().len()), (probes, 0));
+    assert_eq!((node.probes(), node.slurm_calls()), (probes, calls));
 }
 
 #[test]
@@ -125,4 +125,46 @@ fn another_machine_does_not_speak_for_a_node() {
     }
     assert!(!login.state_dir().exists() && !login.root().join("run/gpuvet").exists());
     assert_eq!(neighbour.ask(&["status"])["held"], true);
+}
+
+#[test]
+fn before_any_hook_slurms_address_for_the_node_decides() {
+    let node = Node::new(Board::T4);
+    let is_at = |address| node.stub("scontrol", &format!("echo NodeName=n1 NodeAddr={address}"));
+    for command in [&["status"][..], &["clear"], &["pause", "--end"]] {
+        // This address is kept for documentation, and nothing is sent to it.
+        is_at("203.0.113.3");
+        let outcome = node.run(command);
+        assert_eq!(outcome.code, 2, "{outcome}");
+        assert_says(&outcome.stderr, "run the command on n1");
+
+        is_at("127.0.0.1");
+        let outcome = node.run(command);
+        assert_eq!((outcome.code, outcome.stderr.as_str()), (0, ""));
+
+        node.stub("scontrol", "exit 1");
+        let outcome = node.run(command);
+        assert_eq!(outcome.code, 0, "{outcome}");
+        assert_says(&outcome.stderr, "may not be n1");
+    }
+    assert!(!node.state_dir().exists());
+}
+
+#[test]
+fn a_login_node_takes_no_other_name_even_after_a_pause() {
+    let login = Node::new(Board::NoGpu);
+    let unnamed = |arguments: &[&str]| run(gpuvet(arguments).arg("--config").arg(login.config()));
+    login.configure(&format!(
+        "paths.state-dir = {:?}\npaths.host-root = {:?}",
+        login.state_dir(),
+        login.root()
+    ));
+    unnamed(&["pause", "--end"]).success();
+    assert!(!login.state_dir().exists());
+    unnamed(&["pause", "--for", "1h"]).success();
+    assert_eq!(login.run(&["status"]).code, 2);
+    assert_eq!(
+        login.run(&["check"]).success(),
+        unnamed(&["check"]).success()
+    );
 }

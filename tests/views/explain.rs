@@ -382,6 +382,19 @@ fn a_contained_error_is_excused_only_by_an_illegal_access_on_its_gpu_just_before
     ] {
         let explanations = explain(&(access.clone() + &xid("n1", 900, 94)));
         assert_eq!(explanations[0]["fault"], fault, "{access}");
+
+        let printed = "CUDA error: uncorrectable ECC error encountered";
+        let explanations = explain(&(access.clone() + &xid("n1", 900, 94) + printed));
+        assert_eq!(explanations[0]["fault"], fault, "{access}{printed}");
+    }
+}
+
+#[test]
+fn an_address_alone_is_explained_if_the_text_shows_a_gpu_there() {
+    let fault = "DMAR: [DMA Read] Request device [4c:00.0] fault addr 0x1000";
+    for (bus, kind) in [("4c", "iommu-fault"), ("4d", "xid")] {
+        let text = format!("{fault}\nNVRM: Xid (PCI:0000:{bus}:00): 31, MMU Fault");
+        assert_eq!(explain(&text)[0]["kind"], kind);
     }
 }
 

@@ -159,7 +159,9 @@ fn rank(message: &Message) -> Rank {
         (_, Some(43 | 45 | 154)) => Rank::Aftermath,
         (_, Some(_)) => Rank::Cause,
         (EventKind::DriverOops | EventKind::IommuFault, _) => Rank::Cause,
-        (EventKind::FabricManagerAbort | EventKind::ImexAbort, _) => Rank::Cause,
+        (EventKind::FabricManagerAbort | EventKind::ImexAbort | EventKind::ImexPeerLost, _) => {
+            Rank::Cause
+        }
         (EventKind::HungTask | EventKind::SoftLockup | EventKind::LinkMask, _) => Rank::Consequence,
         (_, None) => Rank::Bookkeeping,
     }

@@ -252,7 +252,7 @@ fn follow_an_excuse(line: &mut Assessed, all: &[Assessed]) {
 fn follow_an_echo(line: &mut Assessed, all: &[Assessed]) {
     let is_an_earlier_echo = |other: &Assessed| {
         other.assessment.blame == Some(Blame::Echo)
-            && other.gpu() == line.gpu()
+            && (other.gpu().is_none() || other.gpu() == line.gpu())
             && other.first.sequence < line.first.sequence
     };
     if line.assessment.blame == Some(Blame::Application) && all.iter().any(is_an_earlier_echo) {

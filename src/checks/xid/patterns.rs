@@ -32,6 +32,8 @@ pub enum Meaning {
     BusError(Severity),
     /// A port has heard of one from the device that the text names.
     BusErrorOfNamed(Severity),
+    /// The header's port has cut its link, for an error of the device that the text names.
+    ContainmentOfNamed,
     /// The header's device lies below a PCIe error, and its driver cannot handle one.
     NotRecovered,
     RecoveryEnds,
@@ -86,6 +88,7 @@ pub const PATTERNS: &[Pattern] = {
 
         (Device, "PCIe Bus Error: severity=Uncorrect",   "(Fatal)",               BusError(Fatal)),
         (Device, "PCIe Bus Error: severity=Uncorrect",   "(Non-Fatal)",           BusError(NonFatal)),
+        (Device, "DPC: containment event",               " received from ",       ContainmentOfNamed),
         (Device, "DPC: containment event",               "",                      BusError(Fatal)),
         (Device, "Uncorrect",                            "(Fatal) error",         BusErrorOfNamed(Fatal)),
         (Device, "Uncorrect",                            "(Non-Fatal) error",     BusErrorOfNamed(NonFatal)),

@@ -1,5 +1,7 @@
 //! Finds the faults in a kernel log, one line after another. Some take several lines to recognise.
 
+use itertools::Itertools;
+
 use super::patterns::{self, Header, LINK_MASK_FAILED, Meaning, Severity};
 use super::{parse_message, trace};
 use crate::model::{EventKind, Message, PciAddress, PciFunction, Trace, Unfinished};
@@ -47,7 +49,7 @@ impl LineReader {
         self.unfinished
     }
 
-    /// For a saved log, where a device is a GPU only if its line names NVIDIA's driver.
+    /// Where the bus is not known, a device is a GPU only if its line names NVIDIA's driver.
     pub fn read(&mut self, line: &str) -> Option<Message> {
         self.read_with_bus(line, |_| Device::Other).pop()
     }
@@ -57,7 +59,7 @@ impl LineReader {
     pub fn read_with_bus(
         &mut self,
         line: &str,
-        look_up: impl FnOnce(PciFunction) -> Device,
+        look_up: impl Fn(PciFunction) -> Device,
     ) -> Vec<Message> {
         if let Some(message) = parse_message(line) {
             return Vec::from_iter(self.once_per_failure(message));
@@ -74,9 +76,14 @@ impl LineReader {
             true => Device::Gpu,
             false => look_up(subject.function),
         };
-        let (kind, gpus) = self.gpus_hit(meaning, subject.function.address, device);
+        let (kind, mut gpus) = self.gpus_hit(meaning, subject.function.address, device);
+        if meaning == Meaning::ContainmentOfNamed
+            && let Some(source) = last_address(line)
+        {
+            gpus.extend(self.gpus_hit(meaning, source.address, || look_up(source)).1);
+        }
         let message = |gpu| Message::unnumbered(kind, Some(gpu), line);
-        gpus.into_iter().map(message).collect()
+        gpus.into_iter().unique().map(message).collect()
     }
 
     /// The link-mask failure prints two lines, and is counted.
@@ -99,6 +106,9 @@ impl LineReader {
         let gpus = match meaning {
             Meaning::Fault(kind) | Meaning::FaultOfNamed(kind) => {
                 return (kind, if_a_gpu(device()));
+            }
+            Meaning::ContainmentOfNamed => {
+                return self.gpus_hit(Meaning::BusError(Severity::Fatal), address, device);
             }
             Meaning::BusError(severity) | Meaning::BusErrorOfNamed(severity) => {
                 self.unfinished.shared_port_error = false;

@@ -36,7 +36,7 @@ impl<'a> KmsgRecord<'a> {
     pub fn events(
         &self,
         reader: &mut LineReader,
-        look_up: impl FnOnce(PciFunction) -> Device,
+        look_up: impl Fn(PciFunction) -> Device,
     ) -> Vec<KernelEvent> {
         if self.facility != 0 {
             return Vec::new();

@@ -118,7 +118,7 @@ impl GpuError {
         let new = &self.error;
         let just_before = || {
             run.errors.iter().filter(|old| {
-                old.gpu == new.gpu
+                (old.gpu.is_none() || old.gpu == new.gpu)
                     && old.first_seen < new.first_seen
                     && new.first_seen.since(old.last_seen) <= INCIDENT_WINDOW
             })

@@ -115,3 +115,14 @@ fn no_repair_begins_on_a_node_that_was_just_cleared_or_paused() {
         assert_eq!(node.state.repair, None);
     }
 }
+
+#[test]
+fn a_lost_mig_set_up_does_not_cut_short_the_wait_for_another_gpus_fabric() {
+    let mut node = Node::with(logged(Remedy::Reset));
+    node.attempt(Reset);
+    let mut results = finds(fault(Signal::Mig, 1, Drain::live(Remedy::Service)));
+    results
+        .findings
+        .push(fault(Signal::Fabric, 2, Drain::live(Remedy::Wait)));
+    assert_eq!(node.probe_after(Reset, &results), Progress::TooEarly);
+}

@@ -318,3 +318,21 @@ fn no_process_name_passes_for_a_line_that_drains() {
 fn a_subsystem_that_quotes_a_user_is_not_a_device() {
     assert_quiet(&[format!("somefs: 0000:11:00.0: {FATAL}")]);
 }
+
+#[test]
+fn a_containment_hits_the_gpu_that_it_names_and_those_below_its_port() {
+    let contained = |at, source| {
+        let event = "DPC: containment event, status:0x0005, ERR_FATAL";
+        [port(at, &format!("{event} received from {source}"))]
+    };
+    for at in [DISK_PORT, OWN_PORT] {
+        assert_eq!(faults(&contained(at, "0000:11:00.0")), ["pcie-error 11"]);
+    }
+    for source in [CARD, "0000:21:00.0"] {
+        assert_eq!(
+            faults(&contained(SHARED_PORT, source)),
+            ["pcie-error 21", "pcie-error 22"]
+        );
+    }
+    assert_quiet(&contained(DISK_PORT, CARD));
+}

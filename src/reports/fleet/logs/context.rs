@@ -1,13 +1,17 @@
 //! What one host's earlier kernel messages say about its next.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use regex::Regex;
+
 use super::Micros;
-use crate::checks::xid::LineReader;
+use crate::checks::xid::{Device, LineReader};
 use crate::model::{EventKind, GpuUuid, Message, PciAddress};
+use crate::reports::fleet::pattern;
 
 pub const BOOT_BANNER: &str = "Linux version ";
 
@@ -26,6 +30,8 @@ pub struct Context {
     /// How often time went back with no boot's first line to explain it.
     pub steps_back: u64,
     uuids: HashMap<PciAddress, Rc<GpuUuid>>,
+    /// The addresses that the driver has called its own.
+    pub gpus: HashSet<PciAddress>,
     /// The start of a sentence that the driver spreads over three lines.
     unfinished: Option<String>,
     lines: LineReader,
@@ -66,6 +72,8 @@ impl Context {
     }
 
     /// Takes note of a message, and returns the error that it reports or completes.
+    ///
+    /// Any device's error is returned, since only a later line may show that the device is a GPU.
     pub fn read(&mut self, text: &str) -> Option<Message> {
         self.uuids.extend(introduction(text));
 
@@ -78,12 +86,35 @@ impl Context {
             }
             _ => text,
         };
-        let message = self.lines.read(&text).or_else(|| call_for_a_reset(&text));
+        let message = self.lines.read_with_bus(&text, |_| Device::Gpu).pop();
+        let message = message.or_else(|| call_for_a_reset(&text));
+        self.gpus.extend(match &message {
+            Some(message) if !may_be_another_devices(message) => message.gpu(),
+            _ => gpu_named(&text),
+        });
         if message.is_none() && text.starts_with("NVRM: The NVIDIA GPU ") {
             self.unfinished = Some(text.into_owned());
         }
         message
     }
+}
+
+/// The kernel reports these of any device, in the same words.
+pub fn may_be_another_devices(message: &Message) -> bool {
+    matches!(
+        message.name.kind,
+        EventKind::PcieError | EventKind::IommuFault
+    )
+}
+
+fn gpu_named(text: &str) -> Option<PciAddress> {
+    static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+        let address = "[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}";
+        pattern(&format!(
+            "^(?:nvidia |NVRM.*?GPU (?:at )?(?:PCI:)?)({address})"
+        ))
+    });
+    NAMED.captures(text)?[1].parse().ok()
 }
 
 /// rsyslog writes a newline as `#012`, and a bundle's log does not name the switch's driver.

@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use itertools::Itertools;
 
 use super::burst::{Burst, Clock, Host, Kind, Micros, Timing, Wording};
+use super::context::may_be_another_devices;
 use super::reader::LogFile;
+use crate::model::PciAddress;
 use crate::reports::fleet::NodeName;
 
 const SECOND: i64 = 1_000_000;
@@ -30,6 +32,7 @@ const MOST_TRIES: usize = 100;
 pub struct Machine {
     bursts: Vec<Burst>,
     names: BTreeSet<NodeName>,
+    gpus: HashSet<(Host, PciAddress)>,
     files_with_errors: usize,
 }
 
@@ -37,13 +40,12 @@ impl Machine {
     pub fn add(&mut self, file: LogFile) {
         self.files_with_errors += usize::from(!file.bursts.is_empty());
         self.names.extend(file.hosts);
+        self.gpus.extend(file.gpus);
         move_all(file.bursts, &mut self.bursts);
     }
 
     /// Adds its bursts to `all`, each once. `folder` stands for it if none of its files names it.
     pub fn finish(mut self, folder: &str, all: &mut Vec<Burst>) {
-        drop_shifted_copies(&mut self.bursts);
-
         // dmesg names no host, but the other logs do, once the host has learnt its own name.
         if self.names.len() > 1 {
             self.names.remove(&NodeName::of("localhost"));
@@ -53,12 +55,26 @@ impl Machine {
             1 => self.names.pop_first().map(Host::Named),
             _ => None,
         };
+        self.drop_other_devices(own.is_some());
+        drop_shifted_copies(&mut self.bursts);
         if let Some(own) = own {
             let bursts = self.bursts.iter_mut();
             bursts.for_each(|burst| burst.host = own.clone());
         }
         join_boots(&mut self.bursts);
         move_all(self.bursts, all);
+    }
+
+    /// One address can be a GPU on one host, and a network card on the next.
+    fn drop_other_devices(&mut self, is_one_host: bool) {
+        let is_a_gpu = |host: &Host, pci| match is_one_host {
+            true => self.gpus.iter().any(|(_, gpu)| *gpu == pci),
+            false => self.gpus.contains(&(host.clone(), pci)),
+        };
+        self.bursts.retain(|burst| {
+            !may_be_another_devices(&burst.message)
+                || burst.kind.pci.is_some_and(|pci| is_a_gpu(&burst.host, pci))
+        });
     }
 }
 

@@ -69,6 +69,7 @@ pub fn assess_saved(message: &Message, overrides: &ClassOverrides) -> Assessment
             as_if(message.name, "Non-fatal")
         }
         (Role::Severity, _) => as_if(message.name, "Fatal"),
+        (_, EventKind::InitFailed) if lacked_host_memory(message) => own,
         (_, EventKind::InitFailed | EventKind::ResetRequired) => Assessment {
             class: Class::Reset,
             blame: Some(Blame::Hardware),
@@ -76,4 +77,10 @@ pub fn assess_saved(message: &Message, overrides: &ClassOverrides) -> Assessment
         },
         _ => own,
     }
+}
+
+/// A user can bring this about. The numbers in `(0x62:0x51:1792)` are a stage, a status and a line.
+fn lacked_host_memory(failed_start: &Message) -> bool {
+    const NO_MEMORY: &str = "0x51";
+    failed_start.text.split(':').nth(1) == Some(NO_MEMORY)
 }

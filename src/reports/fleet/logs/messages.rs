@@ -68,6 +68,10 @@ impl<'a> Messages<'a> {
         if self.found.hosts.is_empty() {
             self.found.tally.out_of_order = self.hosts.values().map(|host| host.steps_back).sum();
         }
+        for (host, context) in &self.hosts {
+            let gpus = context.gpus.iter().map(|gpu| (host.clone(), *gpu));
+            self.found.gpus.extend(gpus);
+        }
         LogFile {
             bursts: self.bursts.into_vec(),
             ..self.found
@@ -123,6 +127,8 @@ impl<'a> Messages<'a> {
             (None, Some(uptime)) => (Clock::Uptime { file, boot }, Timing::SinceBoot, uptime),
             (None, None) => (Clock::Stopped { file, boot }, Timing::Absent, Micros(0)),
         };
+        // A line that may yet be dropped must not use up the news of a reboot.
+        let is_a_gpus = message.gpu().is_none_or(|gpu| context.gpus.contains(&gpu));
         let wording = Wording::of(&message);
         let assessment = assess_saved(&message, &self.settings.overrides);
         let (kind, message) = self.bursts.shared(message, assessment);
@@ -138,7 +144,7 @@ impl<'a> Messages<'a> {
             place: saved.place,
             uptime: prefix.uptime,
             uuid: message.gpu().and_then(|pci| context.uuid_at(pci)),
-            follows_a_reboot: context.has_rebooted(),
+            follows_a_reboot: is_a_gpus && context.has_rebooted(),
             message,
         };
         self.bursts.add(line, self.settings.longest_pause);

@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use memchr::{memchr, memchr_iter, memchr2, memmem, memrchr2};
 use regex::bytes::Regex;
 
-use super::burst::{Burst, Place};
+use super::burst::{Burst, Host, Place};
 use super::copies::Machine;
 use super::entry::Entry;
 use super::headings::{Headings, unwrapped};
@@ -23,7 +23,7 @@ use super::search::{NEEDLES, NEEDLES_IN_A_TRACE, start_of_a_gpus_message, start_
 use super::stamp::Stamp;
 use super::tally::Tally;
 use crate::checks::xid::LineReader;
-use crate::model::{ClassOverrides, DIGEST_MARKER};
+use crate::model::{ClassOverrides, DIGEST_MARKER, PciAddress};
 use crate::reports::fleet::{NodeName, Span};
 
 /// The ways in which dmesg, /dev/kmsg and the journal mark a line as the kernel's.
@@ -54,6 +54,8 @@ pub struct LogFile {
     pub entries: Vec<Entry>,
     /// Those that the driver's lines name, errors or not.
     pub hosts: BTreeSet<NodeName>,
+    /// A PCIe or IOMMU error among `bursts` counts only if a file of its machine has its device here.
+    pub gpus: Vec<(Host, PciAddress)>,
     pub has_kernel_lines: bool,
     /// From its first dated line to its last, errors or not.
     pub span: Span,

@@ -11,7 +11,7 @@ use crate::checks::xid::markers;
 use crate::model::DIGEST_MARKER;
 use crate::reports::fleet::pattern;
 
-/// Outside a call trace, every line that matters holds one of these or of [`TRACE_OPENERS`].
+/// Outside a call trace, every line that matters holds one of these or of the two lists below.
 const USUAL: [&str; 8] = [
     "NVRM",
     "SXid",
@@ -23,22 +23,32 @@ const USUAL: [&str; 8] = [
     r#""MESSAGE":["#,
 ];
 const TRACE_OPENERS: [&str; 4] = ["BUG: ", " [#", "INFO: task ", "Unable to handle kernel "];
+/// For the kernel's lines that name a device by its address alone.
+const DEVICE_ERRORS: [&str; 6] = [
+    "Uncorrect",
+    "DPC: containment",
+    "recover (no error_detected",
+    "DMAR: [DMA ",
+    "[IO_PAGE_FAULT",
+    " event: F_",
+];
 
-/// A search for a dozen plain strings is vectorised. One for all of the markers takes twice as long.
+/// A search for these few plain strings is vectorised. One for all of the markers takes twice as long.
 pub static NEEDLES: LazyLock<regex::bytes::Regex> = LazyLock::new(|| needles_and([]));
 pub static NEEDLES_IN_A_TRACE: LazyLock<regex::bytes::Regex> =
     LazyLock::new(|| needles_and(markers()));
 
 fn needles_and(more: impl IntoIterator<Item = &'static str>) -> regex::bytes::Regex {
-    let needles = USUAL.into_iter().chain(TRACE_OPENERS).chain(more);
+    let needles = USUAL.into_iter().chain(TRACE_OPENERS).chain(DEVICE_ERRORS);
+    let needles = needles.chain(more);
     regex::bytes::Regex::new(&needles.map(regex::escape).join("|")).expect("plain strings")
 }
 
-/// Where a message about a GPU starts, whatever stands before it.
+/// Where a message that may be about a GPU starts, whatever stands before it.
 pub fn start_of_a_gpus_message(line: &str) -> Option<usize> {
     static OPENINGS: LazyLock<Regex> = LazyLock::new(|| {
         let driver = r"NVRM: |NVRM (?-u:\w)+: |nvidia-nvswitch|SXid \(";
-        let bus = "nvidia [0-9a-f]{4,8}:[0-9a-f]{2}:|nvidia: probe of ";
+        let bus = r"(?:nvidia|pcieport) [0-9a-f]{4,8}:[0-9a-f]{2}:|nvidia: probe of |DMAR: \[DMA ";
         pattern(&format!("{driver}|{bus}|{BOOT_BANNER}"))
     });
     OPENINGS.find(line).map(|opening| opening.start())

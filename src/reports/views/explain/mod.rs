@@ -92,7 +92,7 @@ impl Explanation {
             kind,
             code: self.code,
         }) else {
-            return self;
+            return self.printed_in_context(context);
         };
         if self.can_be_excused && context.excuses(name) {
             return Self {
@@ -109,6 +109,20 @@ impl Explanation {
             self.role
         };
         Self { role, ..self }
+    }
+
+    /// CUDA reports any contained error as bad memory, even one that the log shows to be none.
+    fn printed_in_context(self, context: &Context) -> Self {
+        let contained = EventName {
+            kind: EventKind::Xid,
+            code: Some(94),
+        };
+        let mut related = self.look_for.iter().map(|xid| Some(xid.code));
+        if related.contains(&contained.code) && context.excuses(contained) {
+            let role = self.role.min(Role::Echo);
+            return Self { role, ..self };
+        }
+        self
     }
 
     fn of_printed(topic: &'static Topic) -> Self {
