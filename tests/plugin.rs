@@ -162,8 +162,8 @@ fn the_user_hears_the_helper_at_the_start_and_the_end() {
     assert_eq!(
         supported_host().step(r#"echo noise; echo "gpuvet: %s%n $*""#),
         [
-            "gpuvet: %s%n step start --job 42 --config /etc/site.toml",
-            "gpuvet: %s%n step end --job 42 --last --config /etc/site.toml",
+            "gpuvet: %s%n step start --job 42 --step 0 --config /etc/site.toml",
+            "gpuvet: %s%n step end --job 42 --step 0 --last --config /etc/site.toml",
         ]
     );
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 
 use super::Stage;
-use crate::model::{AccountedRun, DueComment, Uptime};
+use crate::model::{AccountedRun, DueComment, QueuedJob, Uptime};
 use crate::policy::attribution::comment::{self, Addition, Entry};
 use crate::policy::task::{Flow, JobFate, ask};
 use crate::policy::{Action, Decision, Facts, Order};
@@ -166,6 +166,9 @@ pub fn leave_requeue_note(decision: &mut Decision, facts: &Facts) -> Flow {
     ) else {
         return Ok(());
     };
+    // The components of a heterogeneous job were requeued together, and its leader will read the note.
+    let name = queued.target().to_owned();
+    let queued = QueuedJob { name, ..queued };
     let reply = ask!(decision, LiveComment(queued.clone()))?;
     let comment = decision.or_complain(DOING, reply);
     let Some(Addition::Write(text)) = comment.map(|comment| comment::add(&comment, &note)) else {
