@@ -35,7 +35,7 @@ pub use identify::identify;
 pub use kernel_log::{LogCoverage, incidents, link_mask_failures, logged_symptom};
 pub use results::{CheckResults, NotChecked};
 use results::{Outcome, Problem, RuleResult};
-pub use settings::has_lost_its_mig;
+pub use settings::is_for_a_lost_mig;
 
 type Rule = (Signal, fn(&Gpu, &Node) -> RuleResult);
 

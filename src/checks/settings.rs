@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::{CheckResults, Node, Outcome, Problem, Rule, RuleResult};
 use crate::model::{
-    Drain, Gpu, GpuId, Mig, Normal, Reading, Remedy, Setting, Signal, State, counted, printable,
+    Drain, Gpu, GpuId, Hold, Mig, Normal, Reading, Remedy, Setting, Signal, counted, printable,
 };
 
 pub const RULES: &[Rule] = &[
@@ -111,20 +111,15 @@ fn unless_held(signal: Signal, gpu: Option<&GpuId>, node: &Node) -> RuleResult {
 }
 
 /// `checks.drain-on` can hold a node for a mere change of MIG, under the same signal.
-pub fn has_lost_its_mig(state: &State, gpu: &GpuId) -> bool {
-    let mut held = state.holds.iter().map(|hold| &hold.symptom);
-    held.any(|it| it.is_about(Signal::Mig, Some(gpu)) && it.summary.starts_with(LOST_ITS_MIG))
+pub fn is_for_a_lost_mig(Hold { symptom, .. }: &Hold, gpu: &GpuId) -> bool {
+    symptom.is_about(Signal::Mig, Some(gpu)) && symptom.summary.starts_with(LOST_ITS_MIG)
 }
 
 fn mig(gpu: &Gpu, node: &Node) -> RuleResult {
     let expected = node.policy.settings.mig;
     let normal = node.known(gpu).and_then(|known| known.settings.mig);
-    // What the site expects outranks the past.
-    let normal = normal.filter(|it| expected.is_none_or(|is_on| is_on == (it.value != Mig::Off)));
-    if let Some(Normal {
-        value: before @ Mig::On { .. },
-        ..
-    }) = normal
+    if let Some(before @ Mig::On { .. }) = normal.map(Normal::last_shown)
+        && expected != Some(false)
         && must_come_back(gpu, node)
     {
         let read = *Mig::read(gpu).or_why_not()?;
@@ -141,16 +136,21 @@ fn mig(gpu: &Gpu, node: &Node) -> RuleResult {
                 .drain(Drain::live(remedy).inferred());
         }
     }
-    // Another mode than the expected one is `mig-mode`'s finding.
-    let is_unexpected = expected.is_some_and(|is_on| is_on != gpu.has_mig());
-    compare(gpu, node, normal.filter(|_| !is_unexpected), describe_mig)
+    // Where the site expects a mode, `mig-mode` judges that, and only the instances are left to compare.
+    let is_comparable = |normal: &Normal<Mig>| {
+        expected.is_none_or(|is_on| is_on && gpu.has_mig() && normal.value != Mig::Off)
+    };
+    compare(gpu, node, normal.filter(is_comparable), describe_mig)
 }
 
 /// A reset or a reboot destroys MIG instances, and Slurm would go on handing them out.
 fn must_come_back(gpu: &Gpu, node: &Node) -> bool {
-    let repair = node.state.repair.as_ref();
-    has_lost_its_mig(node.state, &gpu.id)
-        || repair.is_some_and(|attempt| attempt.has_reached_the_gpus(node.now))
+    let may_have_been_repaired = match &node.state.repair {
+        Some(ours) => ours.has_reached_the_gpus(node.now),
+        None => node.state.is_out_for_repair(),
+    };
+    let mut holds = node.state.holds.iter();
+    may_have_been_repaired || holds.any(|hold| is_for_a_lost_mig(hold, &gpu.id))
 }
 
 fn describe_mig(read: Mig, normal: Mig) -> String {

@@ -120,6 +120,6 @@ fn on_the_node(event: Event, options: &NodeOptions) -> Exit {
 
 /// A user can read no node's state, so the verdict comes from the job's comment.
 fn last_line(step: &JobStep, options: &NodeOptions) -> Option<String> {
-    let job = Slurm::new(&options.salvage()).queued_job(&step.job.to_string());
-    wording::last_line(&job.ok()??, step.id?)
+    let components = Slurm::new(&options.salvage()).queued_components(&step.job.to_string());
+    wording::last_line(&components.ok()?, step.id?)
 }

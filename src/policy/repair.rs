@@ -113,6 +113,7 @@ pub fn progress(state: &State, results: &CheckResults, method: RepairMethod) -> 
         .findings
         .iter()
         .filter_map(|finding| Some((&finding.symptom, finding.drain?)))
+        // A lost MIG set-up, say, tells nothing of whether the rest will yet come up.
         .filter(|(symptom, drain)| {
             drain.remedy == Remedy::Wait || !symptom.is_beside_repairs(*drain)
         })
@@ -123,7 +124,7 @@ pub fn progress(state: &State, results: &CheckResults, method: RepairMethod) -> 
     if is_waiting || !results.saw_enough() {
         return Progress::TooEarly;
     }
-    // A lost MIG set-up, say, keeps its own hold. Another repair would not bring it back.
+    // Such a fault keeps its own hold. Another repair would not cure it.
     let holds = state.holds.iter().filter(|hold| !hold.is_beside_repairs());
     let uncured = holds.filter(|hold| !is_cured(hold, results, method));
     let faults: Vec<Symptom> = uncured.map(|hold| hold.symptom.clone()).collect();

@@ -135,7 +135,7 @@ impl Slurm {
         let rows = self.squeue(&[
             "--states=all",
             "--jobs",
-            job.target(),
+            &job.name,
             &format!("--Format={column}:8192"),
         ])?;
         let comment = rows.lines().next().unwrap_or_default().trim();
@@ -156,7 +156,7 @@ impl Slurm {
             "scontrol",
             &[
                 "update",
-                &format!("jobid={}", job.target()),
+                &format!("jobid={}", job.name),
                 &format!("{field}={text}"),
             ],
         )

@@ -191,7 +191,7 @@ fn a_decision_that_a_reboot_would_undo_is_no_success() {
         let unshare = ["unshare", "--map-root-user", "--mount", "sh", "-c", &script];
         let outcome = run(under(&unshare, &node.command(command)).env("STATE", node.state_dir()));
         assert_eq!(outcome.code, 2, "{outcome}");
-        assert!(outcome.stderr.contains("until the next boot"), "{outcome}");
+        assert!(outcome.stderr.contains("a reboot may undo it"), "{outcome}");
     }
 }
 

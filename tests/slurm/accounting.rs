@@ -126,7 +126,8 @@ fn a_requeue_comes_before_the_comment_which_stays_on_the_run_that_failed() {
     let calls = calls();
     let place = |part| calls.iter().position(|call| call.contains(part)).unwrap();
     assert!(place("state=drain") < place("scontrol requeue"));
-    assert!(place("scontrol requeue") < place("sacctmgr"));
+    let before_the_requeue = &calls[..place("scontrol requeue")];
+    assert_lacks(&before_the_requeue.join("\n"), "sacctmgr");
 
     until("accounting has the second run's end", || {
         cluster
