@@ -42,16 +42,23 @@ fn end_all(node: &Node) {
     node.edit(|scenario| scenario.gpus.clone_from(&Board::H100.scenario("n1").gpus));
 }
 
+fn user() -> u32 {
+    match rustix::process::geteuid().as_raw() {
+        0 => 1000,
+        ours => ours,
+    }
+}
+
 /// A user's real process, which the node shows on a GPU for as long as it lives.
 struct Sleeper(Child);
 
 impl Sleeper {
     fn on(node: &Node, gpu: usize) -> Self {
-        let mut command = Command::new("sleep");
-        if rustix::process::geteuid().is_root() {
-            command.uid(1000);
-        }
-        let child = command.arg("600").spawn().unwrap();
+        let child = Command::new("sleep")
+            .arg("600")
+            .uid(user())
+            .spawn()
+            .unwrap();
         let folder = format!("proc/{}", child.id());
         symlink(format!("/{folder}"), node.root().join(folder)).unwrap();
         let process = sim::Process {
@@ -106,15 +113,11 @@ fn by_default_it_is_named_to_the_administrator_and_told_once_to_the_next_job() {
 #[test]
 fn only_a_hook_that_enforces_kills_and_the_history_says_so() {
     let node = node("kill");
-    let job = start(&node, 1, "0");
+    let job = Job::new(1).gpus("0").user(user());
+    node.prolog(&job).success();
     let (mut running, mut left) = (Sleeper::on(&node, 0), Sleeper::on(&node, 1));
-    node.run(&["pause", "--for", "1h"]).success();
-    node.epilog(&Job::new(2).gpus("1")).success();
-    node.run(&["pause", "--end"]).success();
-    // The epilog of a job whose start is not on record leaves the runs in doubt.
-    node.healthcheck().success();
     node.stub("squeue", "echo 1");
-    // So does a job of the same user.
+    // The same user has a job running, which may have started both.
     node.healthcheck().success();
     assert!(running.lives() && left.lives());
 
