@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{CheckResults, NodeFacts, Outcome, Problem};
-use crate::checks::xid::{self, Assessed, Culprit, GpuTraits, Incident};
+use crate::checks::xid::{self, Assessed, Culprit, GpuTraits, Incident, Novelty};
 use crate::model::{
     Architecture, Class, Drain, EventKind, Finding, GpuId, KernelEvent, Logged, Message, Signal,
     State, Symptom, Uptime, counted, show_duration,
@@ -16,9 +16,13 @@ pub struct LogCoverage<'a> {
     pub records_lost: u64,
 }
 
-pub fn incidents<'a>(events: &'a [KernelEvent], facts: NodeFacts) -> Vec<Incident<'a>> {
+pub fn incidents<'a>(
+    known: &'a [KernelEvent],
+    events: &'a [KernelEvent],
+    facts: NodeFacts,
+) -> Vec<Incident<'a>> {
     let failures = link_mask_failures(events, facts.state);
-    xid::incidents(events, |message| {
+    xid::incidents_after(known, events, |message| {
         let alone = xid::assess(message, traits(message, facts), &facts.policy.classes);
         alone.repeated(message.name.kind, failures)
     })
@@ -78,10 +82,12 @@ pub(super) fn judge(
     }
 
     for incident in incidents {
-        let notable = incident
-            .culprits()
-            .into_iter()
-            .filter(|culprit| culprit.class >= Class::Watch);
+        // A storm of one warning is recorded once, however often the watcher wakes for it.
+        let is_notable = |culprit: &Culprit| match culprit.root.novelty {
+            Novelty::Repeated => culprit.class > Class::Watch,
+            _ => culprit.class >= Class::Watch,
+        };
+        let notable = incident.culprits().into_iter().filter(is_notable);
         results
             .findings
             .extend(notable.map(|culprit| finding(&culprit, facts)));

@@ -19,14 +19,11 @@ pub fn ask(question: &Question, site: &Site, deadline: Deadline) -> Answer {
         Question::LiveComment(job) => Answer::LiveComment(reply(slurm.live_comment(job, field))),
         Question::RunningSteps(job) => Answer::RunningSteps(reply(slurm.running_steps(job))),
         Question::HasAccountedSteps(job) => {
-            Answer::HasAccountedSteps(reply(slurm.has_accounted_steps(job)))
+            Answer::HasAccountedSteps(if_accounted(slurm.has_accounted_steps(job)))
         }
         Question::AccountedRuns(job) => {
             let field = field.slurm_name().unwrap_or_default();
-            Answer::AccountedRuns(match slurm.accounted_runs(&job.to_string(), field) {
-                Err(error) if error.is_refusal_for("storage is disabled") => Ok(None),
-                runs => reply(runs).map(Some),
-            })
+            Answer::AccountedRuns(if_accounted(slurm.accounted_runs(&job.to_string(), field)))
         }
         Question::GpusAreExclusive => Answer::GpusAreExclusive(environment::gpus_are_exclusive()),
     }
@@ -45,6 +42,14 @@ pub fn order(order: &Order, site: &Site, deadline: Deadline) -> Reply<()> {
         Order::SetLiveComment(job, text) => slurm.set_live_comment(job, field, text),
         Order::SetAccountedComment(run, text) => slurm.set_accounted_comment(run, field, text),
     })
+}
+
+/// `None` where Slurm keeps no accounts.
+fn if_accounted<T>(result: Result<T, SlurmError>) -> Reply<Option<T>> {
+    match result {
+        Err(error) if error.is_refusal_for("storage is disabled") => Ok(None),
+        result => reply(result).map(Some),
+    }
 }
 
 fn reply<T>(result: Result<T, SlurmError>) -> Reply<T> {

@@ -16,8 +16,10 @@ use crate::policy::{Event, Wake, needs_watcher};
 
 /// Whoever asks if a watcher runs holds its lock for a moment.
 const TIME_FOR_THE_LOCK: Duration = Duration::from_millis(200);
-/// A flood of lines is taken in batches, and cannot keep a core busy.
-const REST: Duration = Duration::from_millis(30);
+/// A fault's lines come in a burst, and are best judged together. A flood is taken in batches, too.
+const TIME_FOR_A_BURST: Duration = Duration::from_millis(100);
+/// After so many seconds of a faulty configuration, the next watcher is left to the health check.
+const SECONDS_FOR_A_TYPO: u32 = 600;
 /// An editor or a package manager replaces a file in several steps.
 const TIME_TO_SETTLE: Duration = Duration::from_millis(200);
 
@@ -53,12 +55,28 @@ pub(super) fn main(options: &NodeOptions) -> ExitCode {
         Ok(Ending::Over) => return ExitCode::SUCCESS,
         Ok(Ending::StartAfresh) => {
             thread::sleep(TIME_TO_SETTLE);
+            await_a_sound_configuration(options, &config.paths);
             let error = Command::new(program).args(env::args_os().skip(1)).exec();
             real.complain(format_args!("the watcher could not start afresh: {error}"));
         }
         Err(error) => real.complain(format_args!("cannot watch the kernel log: {error}")),
     }
     ExitCode::FAILURE
+}
+
+/// Like the hooks, the watcher decides nothing while the file has a mistake.
+fn await_a_sound_configuration(options: &NodeOptions, paths: &Paths) {
+    let has_a_mistake = || options.load().is_err() && config_file(options).exists();
+    for _ in 0..SECONDS_FOR_A_TYPO {
+        if !has_a_mistake() || !lock_file(paths).exists() {
+            return;
+        }
+        thread::sleep(Duration::from_secs(1));
+    }
+}
+
+fn config_file(options: &NodeOptions) -> &Path {
+    options.config.as_deref().unwrap_or(DEFAULT_PATH.as_ref())
 }
 
 fn watch(real: &mut Real, options: &NodeOptions, program: &Path) -> io::Result<Ending> {
@@ -72,8 +90,7 @@ fn watch(real: &mut Real, options: &NodeOptions, program: &Path) -> io::Result<E
         lock => lock?,
     };
     let kmsg = paths.on_host("dev/kmsg");
-    let config_file = options.config.as_deref().unwrap_or(DEFAULT_PATH.as_ref());
-    let files = [&lock_file, &kmsg, program, config_file];
+    let files = [&lock_file, &kmsg, program, config_file(options)];
     let changes = Changes::to(&files, &paths.state_dir)?;
     let identities = files.map(Identity::of);
     let had_a_home = paths.state_dir.exists();
@@ -100,9 +117,6 @@ fn watch(real: &mut Real, options: &NodeOptions, program: &Path) -> io::Result<E
 
         let log = real.inspector.followed_log()?;
         let is_behind = log.is_behind;
-        if !is_behind && why == Wake::KernelMessage {
-            thread::sleep(REST);
-        }
         let limit = if is_behind {
             Some(Deadline::after(Duration::ZERO))
         } else {
@@ -114,6 +128,9 @@ fn watch(real: &mut Real, options: &NodeOptions, program: &Path) -> io::Result<E
         } else {
             Wake::KernelMessage
         };
+        if !is_behind && !is_called {
+            thread::sleep(TIME_FOR_A_BURST);
+        }
     }
 
     // A prolog that came just now has seen the lock held, and relies on us.

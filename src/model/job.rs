@@ -82,6 +82,18 @@ impl QueuedJob {
         self.name.contains('_')
     }
 
+    pub fn is_heterogeneous(&self) -> bool {
+        self.name.contains('+')
+    }
+
+    /// Only the leader of a heterogeneous job has an output to tell anything to.
+    pub fn leader(&self) -> Option<JobId> {
+        self.target()
+            .parse()
+            .ok()
+            .filter(|_| self.is_heterogeneous())
+    }
+
     pub fn is(&self, job: &str) -> bool {
         self.number == job || self.name == job
     }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cause, Cursor, DrainStatus, DueComment, GpuId, Hold, JobId, KnownFabricManager, KnownGpu,
-    LogGap, Mode, Moment, OurDrain, PastHold, Policy, Record, Remedy, RepairAttempt, Run,
+    Cause, Cursor, DrainStatus, DueComment, GpuId, Hold, JobId, KernelEvent, KnownFabricManager,
+    KnownGpu, LogGap, Mode, Moment, OurDrain, PastHold, Policy, Record, Remedy, RepairAttempt, Run,
     RunningTime, Signal, Symptom, Uptime, released,
 };
 
@@ -25,6 +25,9 @@ pub struct State {
     /// Parts of the kernel log that the ring has lost, and that the journal has yet to hand over.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread_gaps: Vec<LogGap>,
+    /// The end of the latest incident, while more of it may still be logged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub open_incident: Vec<KernelEvent>,
     /// In this boot, since the node last had a hold.
     pub link_mask_failures: u64,
     pub gpus: Vec<KnownGpu>,

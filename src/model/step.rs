@@ -41,6 +41,10 @@ pub struct Rescue {
     pub stoppable: Vec<StoppableStep>,
     /// The latest steps that a fault here has hit. Their sruns look for themselves in the comment.
     pub hit_steps: Vec<StepId>,
+    /// The latest step of several nodes whose tasks here failed, and when. Its Xid may come a moment later.
+    pub last_failure: Option<(StepId, Uptime)>,
+    /// The GPUs that the running job has been warned of, and whether as beyond use.
+    pub warned_of: Vec<(Option<GpuId>, bool)>,
     /// What this node has put in the controller's copy of the job's comment.
     pub comment: Option<String>,
     /// Tells our SIGKILL from a user's.

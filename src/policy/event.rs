@@ -59,8 +59,8 @@ pub enum Answer {
     Job(Reply<Option<QueuedJob>>),
     LiveComment(Reply<String>),
     RunningSteps(Reply<Vec<RunningStep>>),
-    HasAccountedSteps(Reply<bool>),
-    /// `None` where Slurm keeps no accounts.
+    /// This and the next are `None` where Slurm keeps no accounts.
+    HasAccountedSteps(Reply<Option<bool>>),
     AccountedRuns(Reply<Option<Vec<AccountedRun>>>),
     GpusAreExclusive(bool),
     GpuHolders(Vec<String>),

@@ -102,6 +102,10 @@ pub fn release(state: &mut State, why: impl Fn(&Hold) -> Option<Release>) -> Vec
     let ended = take_ended(&mut state.holds, why);
     let (at, occasion) = (state.running_time(), state.last_serial);
     for (hold, _) in &ended {
+        if hold.symptom.logged.is_some() {
+            // What is logged from here on is no echo of it.
+            state.open_incident.clear();
+        }
         // Waiting for links after each planned reboot is no sign of a bad GPU, and nor is a storm.
         if hold.drain.remedy != Remedy::Wait && hold.status != DrainStatus::Withheld {
             let Symptom { signal, gpu, .. } = hold.symptom.clone();

@@ -1,8 +1,8 @@
 //! Takes one inspection of the node into its state: holds, baselines, runs and the log's cursor.
 
-use super::attribution::GpuError;
+use super::attribution::{self, GpuError};
 use super::{baseline, holds, operator, runs};
-use crate::checks::xid::Incident;
+use crate::checks::xid::{INCIDENT_WINDOW, Incident};
 use crate::checks::{self, CheckResults, LogCoverage, NodeFacts};
 use crate::model::{
     Doubt, Job, KernelEvent, KernelLog, LogGap, Mode, Moment, Observation, Policy, Record,
@@ -82,15 +82,28 @@ pub fn take_in(
         .as_ref()
         .filter(|hardware| hardware.probe.began >= state.last_probe);
     let (events, coverage) = unseen(log, state);
+    let known = std::mem::take(&mut state.open_incident);
     let facts = NodeFacts {
         now,
         hardware,
         policy,
         state,
     };
-    let incidents = checks::incidents(events, facts);
+    let incidents = checks::incidents(&known, events, facts);
     let results = checks::judge(facts, &coverage, &incidents);
     let mut errors = logged_errors(&incidents, facts);
+    for line in incidents.iter().flat_map(Incident::lines) {
+        attribution::withdraw_echo(&mut state.runs, line);
+    }
+    let latest = incidents
+        .last()
+        .map_or_else(|| known.clone(), Incident::latest_lines);
+    if latest
+        .last()
+        .is_some_and(|last| now.uptime.since(last.at) <= INCIDENT_WINDOW)
+    {
+        state.open_incident = latest;
+    }
 
     let seen = holds::Inspection {
         now,
@@ -153,7 +166,7 @@ fn take_in_events(
         policy,
         state,
     };
-    let incidents = checks::incidents(events, facts);
+    let incidents = checks::incidents(&[], events, facts);
     let errors = logged_errors(&incidents, facts);
     let mut results = checks::judge(facts, &LogCoverage::default(), &incidents);
     results
@@ -212,6 +225,7 @@ fn begin_boot(state: &mut State, last_uptime: Uptime) {
     state.last_inspection = None;
     state.last_probe = Uptime::default();
     state.link_mask_failures = 0;
+    state.open_incident.clear();
     for gpu in &mut state.gpus {
         gpu.counts = Default::default();
     }

@@ -14,6 +14,7 @@ pub fn clear(state: &mut State) -> Vec<Record> {
     state.past_holds.clear();
     state.was_out_for_repair = false;
     state.unread_gaps.clear();
+    state.open_incident.clear();
     state.fabric_manager.forget_restart();
     records
 }

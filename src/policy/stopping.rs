@@ -121,16 +121,51 @@ pub fn note_end(run: &mut Run, step: &JobStep, now: Uptime) {
     }
 }
 
-/// Starts the grace of every step that a fault has hit.
+/// Starts the grace of every step that a fault has hit, and calls it off if that was only an echo.
 pub fn start_grace(run: &mut Run, ends: Uptime) {
     for place in 0..run.rescue.stoppable.len() {
-        let step = &run.rescue.stoppable[place];
-        if step.stop_at.is_none() && fault(run, step).is_some() {
-            let id = step.id;
-            run.rescue.stoppable[place].stop_at = Some(ends);
-            id.into_iter().for_each(|id| note_hit(run, id));
+        let is_hit = fault(run, &run.rescue.stoppable[place]).is_some();
+        let step = &mut run.rescue.stoppable[place];
+        step.stop_at = is_hit.then(|| step.stop_at.unwrap_or(ends));
+        if let Some(id) = step.id.filter(|_| is_hit) {
+            note_hit(run, id);
         }
     }
+    if let Some((id, failed)) = run.rescue.last_failure {
+        let came_just_after = |error: &JobError| {
+            error.blame == Blame::Hardware
+                && (failed..=failed.plus(INCIDENT_WINDOW)).contains(&error.first_seen)
+        };
+        if run.errors.iter().any(came_just_after) {
+            note_hit(run, id);
+        }
+    }
+}
+
+/// The fault that the running job has yet to be warned of. A GPU is news again when it dies.
+pub fn unannounced(run: &Run) -> Option<&JobError> {
+    let is_news = |error: &&JobError| {
+        let (gpu, is_dead) = warning_for(error);
+        let covers = |(known, was_dead): &(_, bool)| *known == gpu && (*was_dead || !is_dead);
+        error.blame == Blame::Hardware && !error.told && !run.rescue.warned_of.iter().any(covers)
+    };
+    let news = run.errors.iter().filter(is_news);
+    news.max_by_key(|error| error.precedence())
+        .filter(|_| attribution::cause(run) == Cause::Hardware)
+}
+
+/// One warning stands for all that has happened so far.
+pub fn note_warning(run: &mut Run) {
+    let faults = run
+        .errors
+        .iter()
+        .filter(|error| error.blame == Blame::Hardware);
+    run.rescue.warned_of = faults.map(warning_for).collect();
+    run.notified = true;
+}
+
+fn warning_for(error: &JobError) -> (Option<GpuId>, bool) {
+    (error.gpu.clone(), halts(error).is_some())
 }
 
 /// What happens in a dry run stops nothing, not even once the dry run is over.

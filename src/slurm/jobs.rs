@@ -8,6 +8,8 @@ use crate::model::{JobId, QueuedJob, RunningStep};
 
 const COLUMNS: &str = "--Format=JobID:|,JobArrayID:|,State:|,NodeList:|,Reason:|,RestartCnt:|,\
                        StartTime:|,admin_comment:|,system_comment:";
+/// A comment can have several lines.
+const END_OF_COMMENT: &str = "<end>";
 const NO_SUCH_JOB: &str = "Invalid job id";
 
 fn parse_jobs(rows: &str) -> Vec<QueuedJob> {
@@ -69,7 +71,8 @@ impl Slurm {
 
     /// On any node, less the batch script and the extern step.
     pub fn running_steps(&self, job: &QueuedJob) -> Result<Vec<RunningStep>, SlurmError> {
-        let rows = self.squeue(&["--steps", "--jobs", &job.name, "--format=%i"])?;
+        // By name, a component of a heterogeneous job would stand for its leader.
+        let rows = self.squeue(&["--steps", "--jobs", &job.number, "--format=%i"])?;
         let parse = |row: &str| {
             let (owner, step) = row.split_once('.')?;
             // A heterogeneous step is `14.0+1`.
@@ -131,9 +134,9 @@ impl Slurm {
             "--states=all",
             "--jobs",
             &job.name,
-            &format!("--Format={column}:8192"),
+            &format!("--Format={column}:{END_OF_COMMENT}"),
         ])?;
-        let comment = rows.lines().next().unwrap_or_default().trim();
+        let comment = rows.split(END_OF_COMMENT).next().unwrap_or_default().trim();
         Ok(if comment == "(null)" {
             String::new()
         } else {

@@ -1,6 +1,8 @@
 //! What the plugin does for one step on one node.
 
 use std::ffi::{CString, OsStr};
+use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
 use slurm_sys::{SLURM_BATCH_SCRIPT, SLURM_EXTERN_CONT, SLURM_MAX_NORMAL_STEP_ID};
@@ -13,6 +15,7 @@ use super::step::{Admission, Call, GpuList, REFUSED_STATUS, Step, Tasks};
 
 /// These come from slurmstepd's own environment, never from the job's.
 const KEPT_VARIABLES: [&str; 2] = ["SLURM_CONF", "SLURMD_NODENAME"];
+const RUNS_AFTER_A_KILL: usize = 3;
 
 pub struct Session {
     settings: Settings,
@@ -74,19 +77,30 @@ impl Session {
     }
 
     /// Returns the helper's exit code, if it gave one. Its troubles are for the administrator.
-    fn ask_helper(&mut self, call: Call, on_line: impl FnMut(CString)) -> Option<i32> {
+    fn ask_helper(&mut self, call: Call, mut on_line: impl FnMut(CString)) -> Option<i32> {
         if self.helper_hung {
             return None;
         }
         let Settings { program, config } = &self.settings;
         let arguments = self.step.arguments(call, config.as_deref());
-        let trouble = match helper::run(
-            program,
-            &arguments,
-            &KEPT_VARIABLES,
-            call.time_limit(),
-            on_line,
-        ) {
+        let mut run = || {
+            helper::run(
+                program,
+                &arguments,
+                &KEPT_VARIABLES,
+                call.time_limit(),
+                &mut on_line,
+            )
+        };
+        // While Slurm kills a step's processes, the helper counts as one of them.
+        let was_killed = |outcome: &io::Result<Outcome>| matches!(outcome, Ok(Outcome::Exited(status)) if status.signal() == Some(libc::SIGKILL));
+        let mut outcome = run();
+        for _ in 0..RUNS_AFTER_A_KILL {
+            if was_killed(&outcome) {
+                outcome = run();
+            }
+        }
+        let trouble = match outcome {
             Ok(Outcome::Exited(status)) => match status.code() {
                 code @ Some(0 | REFUSED_STATUS) => return code,
                 _ => format!("ended with {status}"),

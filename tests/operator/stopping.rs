@@ -162,6 +162,12 @@ fn a_job_is_ended_only_if_it_has_surely_never_started_a_step() {
         ("n[1-2]", "0", "echo 1; echo 1.batch", ""),
         ("n[1-2]", "", "echo 1; echo 1.batch; echo 1.0", ""),
         ("n[1-2]", "", "exit 1", ""),
+        (
+            "n[1-2]",
+            "",
+            "echo 'accounting storage is disabled' >&2; exit 1",
+            "",
+        ),
     ] {
         let (node, controller) = running(&Job::new(1));
         controller.run_job(&node, nodes, 0, running_steps);
@@ -191,4 +197,64 @@ fn a_job_that_asked_for_a_requeue_is_requeued_in_place_of_being_ended() {
     step(&node, "start --batch");
     suffer(&node, 0, 79);
     assert_eq!(controller.stopped(), "1");
+}
+
+#[test]
+fn an_incident_that_comes_in_parts_is_judged_as_a_whole() {
+    const PEER_IS_GONE: &str =
+        "NVLink: fatal error detected on link 5(0x3, 0x0, 0x0, 0x0, 0x0, 0x0, 0x0)";
+    const RESET: &str = "GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)";
+    let lost = (7, 79, "GPU has fallen off the bus.");
+    let link = (0, 149, "NETIR_LINK_EVT Nonfatal XC0 i0 Link 06");
+    for (parts, stopped) in [
+        ([lost, (0, 74, PEER_IS_GONE)], ""),
+        ([(0, 74, PEER_IS_GONE), lost], ""),
+        ([link, (0, 154, RESET)], "1.0"),
+    ] {
+        let (node, controller) = running(&Job::new(1));
+        step(&node, "start --step=0 --gpus=0,1");
+        // The first part's grace is still running when the second comes.
+        for ((gpu, code, text), grace) in parts.into_iter().zip(["1h", "0s"]) {
+            node.configure(&format!("jobs.stop-grace = '{grace}'"));
+            node.later(1);
+            node.xid_saying(gpu, code, text);
+            node.healthcheck().success();
+        }
+        assert_eq!(controller.stopped(), stopped);
+        let is_blamed = node.ask(&["job", "1"])["cause"] == "hardware";
+        assert_eq!(
+            [is_blamed, !controller.comment().is_empty()],
+            [!stopped.is_empty(); 2]
+        );
+    }
+}
+
+#[test]
+fn a_job_is_warned_again_when_a_gpu_dies_but_not_for_its_aftermath() {
+    let (node, controller) = running(&Job::new(1));
+    for (gpu, code, warnings) in [(0, 64, 1), (0, 79, 2), (0, 119, 2), (1, 79, 3)] {
+        suffer(&node, gpu, code);
+        assert_eq!(controller.told().lines().count(), warnings, "{gpu} {code}");
+    }
+}
+
+#[test]
+fn an_xid_that_comes_just_after_the_crash_still_names_the_step() {
+    let (node, controller) = running(&Job::new(1));
+    step(&node, "end --step=2 --gpus=0 --spans-nodes --last --failed");
+    node.later(2);
+    node.xid(0, 79);
+    node.healthcheck().success();
+    assert_says(&controller.comment(), "steps=2]");
+}
+
+#[test]
+fn a_storm_of_one_warning_is_one_entry_in_the_history() {
+    let node = node();
+    for _ in 0..3 {
+        node.later(20);
+        node.xid(0, 109);
+        node.healthcheck().success();
+    }
+    assert_eq!(events(&node), ["warned"]);
 }

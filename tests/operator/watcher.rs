@@ -173,3 +173,14 @@ fn a_prolog_inside_the_job_leaves_the_start_to_the_health_check() {
     node.healthcheck().success();
     await_watcher(&node);
 }
+
+#[test]
+fn it_sits_out_a_typo_in_the_configuration() {
+    let (node, controller) = watched();
+    let sound = fs::read_to_string(node.config()).unwrap();
+    write_file(node.config(), format!("typo\n{sound}"));
+    until("it has noticed", || node.watcher().is_none());
+    node.xid(0, 79);
+    write_file(node.config(), sound);
+    await_rescue(&controller);
+}

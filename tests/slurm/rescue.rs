@@ -92,3 +92,19 @@ fn a_stopped_job_is_rerun_if_it_asked_and_the_next_run_has_a_clean_comment() {
         );
     }
 }
+
+#[test]
+fn a_heterogeneous_job_is_stopped_for_its_steps_gpu_and_not_for_its_idle_leaders() {
+    let cluster = cluster();
+    let [leader, other] =
+        ["n1", "n2"].map(|node| ["-w", node, WHOLE_NODE, "--gpuvet-on-fault=stop"]);
+    let script = "srun --het-group=1 sh wait.sh; echo status=$?";
+    let job = cluster.submit_heterogeneous(script, &leader, &other);
+    until("its task runs", || {
+        cluster.run(&["sh", "-c", "cat *.runs"]).code == 0
+    });
+    cluster.n1.xid(0, 79);
+    cluster.await_output(&job, "n1: Xid 79");
+    cluster.n2.xid(0, 79);
+    assert_has(&cluster.await_output(&job, "status=137"), "Stopping step");
+}

@@ -4,7 +4,10 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::time::Duration;
+
+use itertools::Itertools;
 
 use super::Assessment;
 use crate::model::{
@@ -23,6 +26,19 @@ pub struct Assessed<'a> {
     pub assessment: Assessment,
     /// It only reflects another device's fault, so its own device is not blamed.
     pub is_echo: bool,
+    pub novelty: Novelty,
+}
+
+/// The watcher reads an incident while it is still being logged, so it comes in parts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Novelty {
+    New,
+    /// An earlier part had a line of the same kind.
+    Repeated,
+    /// It is from an earlier part, and this one changes what it means.
+    Revised,
+    /// It is from an earlier part, and only helps to judge this one.
+    Known,
 }
 
 /// Never empty, and in order of first appearance.
@@ -46,13 +62,72 @@ pub fn incidents(
     events: &[KernelEvent],
     assess: impl Fn(&Message) -> Assessment,
 ) -> Vec<Incident<'_>> {
-    let bursts = events.chunk_by(|earlier, later| later.at.since(earlier.at) <= INCIDENT_WINDOW);
-    bursts.map(|burst| Incident::new(burst, &assess)).collect()
+    incidents_after(&[], events, assess)
+}
+
+/// `known` is the [`Incident::latest_lines`] of the last look, which the first incident may continue.
+pub fn incidents_after<'a>(
+    known: &'a [KernelEvent],
+    events: &'a [KernelEvent],
+    assess: impl Fn(&Message) -> Assessment,
+) -> Vec<Incident<'a>> {
+    let belong_together =
+        |earlier: &KernelEvent, later: &KernelEvent| later.at.since(earlier.at) <= INCIDENT_WINDOW;
+    let incident = |(place, burst): (usize, &'a [KernelEvent])| match known.last() {
+        Some(last) if place == 0 && belong_together(last, &burst[0]) => {
+            Incident::continued(known, burst, &assess)
+        }
+        _ => Incident::of(group(burst, &assess)),
+    };
+    events
+        .chunk_by(belong_together)
+        .enumerate()
+        .map(incident)
+        .collect()
+}
+
+/// One line for each kind of message from each device.
+fn group(events: &[KernelEvent], assess: impl Fn(&Message) -> Assessment) -> Vec<Assessed<'_>> {
+    let mut lines: Vec<Assessed> = Vec::new();
+    let mut places = BTreeMap::new();
+    for event in events {
+        let line = Assessed {
+            first: event,
+            last_at: event.at,
+            count: 0,
+            assessment: assess(&event.message),
+            is_echo: false,
+            novelty: Novelty::New,
+        };
+        let place = *places.entry(line.kind()).or_insert(lines.len());
+        if place == lines.len() {
+            lines.push(line);
+        }
+        lines[place].count += 1;
+        lines[place].last_at = event.at;
+    }
+    lines
 }
 
 impl Assessed<'_> {
     pub fn message(&self) -> &Message {
         &self.first.message
+    }
+
+    fn kind(&self) -> impl Ord + Hash + use<> {
+        let Message {
+            name,
+            pci,
+            mig_instance,
+            ..
+        } = *self.message();
+        let Assessment {
+            class,
+            blame,
+            may_be_an_echo,
+            ..
+        } = self.assessment;
+        (name, pci, mig_instance, class, blame, may_be_an_echo)
     }
 
     fn xid(&self) -> Option<u32> {
@@ -100,39 +175,57 @@ impl Assessed<'_> {
 }
 
 impl<'a> Incident<'a> {
-    fn new(events: &'a [KernelEvent], assess: impl Fn(&Message) -> Assessment) -> Self {
-        let mut lines: Vec<Assessed> = Vec::new();
-        let mut places = BTreeMap::new();
-        for event in events {
-            let Message {
-                name,
-                pci,
-                mig_instance,
-                ..
-            } = event.message;
-            let assessment = assess(&event.message);
-            let kind = (
-                name,
-                pci,
-                mig_instance,
-                assessment.class,
-                assessment.blame,
-                assessment.may_be_an_echo,
-            );
-            let place = *places.entry(kind).or_insert(lines.len());
-            if place == lines.len() {
-                lines.push(Assessed {
-                    first: event,
-                    last_at: event.at,
-                    count: 0,
-                    assessment,
-                    is_echo: false,
-                });
+    fn continued(
+        known: &'a [KernelEvent],
+        events: &'a [KernelEvent],
+        assess: impl Fn(&Message) -> Assessment,
+    ) -> Self {
+        let (known, mut new) = (group(known, &assess), group(events, &assess));
+        for line in &mut new {
+            if known.iter().any(|known| known.kind() == line.kind()) {
+                line.novelty = Novelty::Repeated;
             }
-            lines[place].count += 1;
-            lines[place].last_at = event.at;
         }
+        let before = Self::of(known.clone());
+        let mut whole = Self::of([known, new].concat());
 
+        // The root's remedy has to cover what the driver now asks of a peer.
+        let new_echoes = whole.0[before.0.len()..].iter().filter(|line| line.is_echo);
+        let asked = new_echoes.map(|line| line.assessment.class).max();
+        for (line, before) in whole.0.iter_mut().zip(&before.0) {
+            let falls_short = line.drains() && !line.is_echo && Some(line.assessment.class) < asked;
+            let is_the_same =
+                (&line.assessment, line.is_echo) == (&before.assessment, before.is_echo);
+            line.novelty = match is_the_same && !falls_short {
+                true => Novelty::Known,
+                false => Novelty::Revised,
+            };
+        }
+        whole
+    }
+
+    /// The latest line of each kind, as far as it can bear on lines that are yet to come.
+    pub fn latest_lines(&self) -> Vec<KernelEvent> {
+        let end = self
+            .0
+            .iter()
+            .map(|line| line.last_at)
+            .max()
+            .unwrap_or_default();
+        let lines = self.0.iter().rev();
+        let recent = lines.filter(|line| end.since(line.last_at) <= INCIDENT_WINDOW);
+        let as_last_seen = |line: &Assessed| KernelEvent {
+            at: line.last_at,
+            ..line.first.clone()
+        };
+        let distinct = recent.unique_by(|line| line.kind());
+        distinct
+            .map(as_last_seen)
+            .sorted_by_key(|event| (event.at, event.sequence))
+            .collect()
+    }
+
+    fn of(lines: Vec<Assessed<'a>>) -> Self {
         let mut incident = Self(lines);
         incident.revise(follow_neighbours);
         incident.revise(follow_an_excuse);
@@ -158,7 +251,8 @@ impl<'a> Incident<'a> {
 
     /// The root's device comes first. Two GPUs can fail at once, so there may be more.
     pub fn culprits(&self) -> Vec<Culprit<'_>> {
-        let mut own: Vec<&Assessed> = self.0.iter().filter(|line| !line.is_echo).collect();
+        let is_own = |line: &&Assessed| !line.is_echo && line.novelty != Novelty::Known;
+        let mut own: Vec<&Assessed> = self.0.iter().filter(is_own).collect();
         own.sort_by_key(|line| Reverse(line.precedence()));
 
         let mut culprits: Vec<Culprit> = Vec::new();

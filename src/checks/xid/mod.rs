@@ -14,7 +14,9 @@ mod registers;
 mod trace;
 
 pub use classify::{Assessment, GpuTraits, assess, recovery_class};
-pub use incident::{Assessed, Culprit, INCIDENT_WINDOW, Incident, incidents};
+pub use incident::{
+    Assessed, Culprit, INCIDENT_WINDOW, Incident, Novelty, incidents, incidents_after,
+};
 pub use journal_text::JournalText;
 pub use parse::{continues_an_sxid, parse_message};
 pub use patterns::markers;

@@ -271,7 +271,7 @@ impl Simulated<'_> {
             Question::RunningSteps(job) => {
                 Answer::RunningSteps(reply.map(|()| self.world.running_steps(&job.name)))
             }
-            Question::HasAccountedSteps(_) => Answer::HasAccountedSteps(reply.map(|()| true)),
+            Question::HasAccountedSteps(_) => Answer::HasAccountedSteps(reply.map(|()| None)),
             Question::AccountedRuns(id) => Answer::AccountedRuns(reply.map(|()| {
                 Some(vec![AccountedRun {
                     number: id.to_string(),

@@ -134,6 +134,20 @@ pub fn add(comment: &str, entry: &str) -> Addition {
     Addition::Write(kept.chain([entry]).join(SEPARATOR))
 }
 
+/// Takes a node's verdict out again.
+pub fn withdraw(comment: &str, node: &str) -> Addition {
+    let is_the_nodes =
+        |part: &&str| matches!(parse_entry(part), Some(Entry::Hardware(it)) if it.node == node);
+    let rest = comment
+        .split(SEPARATOR)
+        .filter(|part| !is_the_nodes(part))
+        .join(SEPARATOR);
+    match rest == comment {
+        true => Addition::AlreadyThere,
+        false => Addition::Write(rest),
+    }
+}
+
 /// A node has one word on a job, and a requeue clears the slate for the next run.
 fn replaces(new: &str, old: &str) -> bool {
     match (parse_entry(new), parse_entry(old)) {

@@ -1,10 +1,10 @@
 //! Decides which runs an error touched, and keeps it in their records.
 
-use crate::checks::xid::{Assessed, INCIDENT_WINDOW};
+use crate::checks::xid::{Assessed, INCIDENT_WINDOW, Novelty};
 use crate::checks::{NodeFacts, logged_symptom};
 use crate::model::{
-    Allocation, Blame, Certainty, Class, Evidence, GpuId, Hold, JobError, Logged, Moment, Rank,
-    Run, Share, Signal,
+    Allocation, Blame, Certainty, Class, Evidence, GpuId, Hold, JobError, Moment, Rank, Run, Share,
+    Signal,
 };
 
 /// Enough for any cascade, and it bounds the state whatever a job logs.
@@ -15,14 +15,13 @@ const MOST_ERRORS: usize = 16;
 pub struct GpuError {
     pub error: JobError,
     mig_instance: Option<u32>,
-    excused_by: Option<u32>,
 }
 
 impl GpuError {
     /// `None` for a line that cannot have ended a job.
     pub fn logged(line: &Assessed, facts: NodeFacts) -> Option<Self> {
-        let is_an_echo = line.is_echo || echoes_a_hold(line, facts);
-        let blame = line.assessment.blame.filter(|_| !is_an_echo)?;
+        let is_its_own = !line.is_echo && line.novelty != Novelty::Known;
+        let blame = line.assessment.blame.filter(|_| is_its_own)?;
         let message = line.message();
         let symptom = logged_symptom(line, line.last_at, facts);
         let error = JobError {
@@ -43,7 +42,6 @@ impl GpuError {
         Some(Self {
             error,
             mig_instance: message.mig_instance,
-            excused_by: line.assessment.excused_by,
         })
     }
 
@@ -76,7 +74,6 @@ impl GpuError {
         (hold.drain.kills_jobs && hold.symptom.logged.is_none()).then_some(Self {
             error,
             mig_instance: None,
-            excused_by: None,
         })
     }
 
@@ -105,49 +102,27 @@ impl GpuError {
             Allocation::WholeNode => !is_shared,
             Allocation::Unmapped => false,
         };
-        match self.blame_in_light_of(run) {
+        match self.error.blame {
             Blame::Hardware if surely_on_its_gpus => Blame::Hardware,
             Blame::Application if surely_on_its_gpus && !is_shared => Blame::Application,
             Blame::Echo => Blame::Echo,
             _ => Blame::Ambiguous,
         }
     }
-
-    /// A step ends in the middle of the cascade that kills it, so an earlier look may have the first half.
-    fn blame_in_light_of(&self, run: &Run) -> Blame {
-        let new = &self.error;
-        let just_before = || {
-            run.errors.iter().filter(|old| {
-                (old.gpu.is_none() || old.gpu == new.gpu)
-                    && old.first_seen < new.first_seen
-                    && new.first_seen.since(old.last_seen) <= INCIDENT_WINDOW
-            })
-        };
-        let follows = |blame| just_before().any(|old| old.blame == blame);
-        let is_excused = |xid| just_before().any(|old| old.code == Some(xid));
-        match (new.blame, new.code) {
-            (Blame::Hardware, _) if self.excused_by.is_some_and(is_excused) => Blame::Ambiguous,
-            (Blame::Application, _) if follows(Blame::Echo) => Blame::Echo,
-            (Blame::Ambiguous, Some(109)) if follows(Blame::Application) => Blame::Application,
-            (blame, _) => blame,
-        }
-    }
 }
 
-/// Whether a healthy GPU is answering another's fault, which an earlier look has already taken in.
-fn echoes_a_hold(line: &Assessed, facts: NodeFacts) -> bool {
-    let is_its_cause = |hold: &Hold| {
-        let is_fresh = |logged: Logged| line.first.at.since(logged.last) <= INCIDENT_WINDOW;
-        hold.raised.boot == facts.now.boot
-            && hold.drain.certainty == Certainty::Certain
-            && hold
-                .symptom
-                .logged
-                .is_some_and(|logged| is_fresh(logged) && logged.rank > Rank::Aftermath)
-            && hold.symptom.gpu.as_ref().and_then(|gpu| gpu.pci) != line.message().gpu()
+/// A line can turn out to be an echo only when its cause is logged, after it has been blamed.
+pub fn withdraw_echo(runs: &mut [Run], line: &Assessed) {
+    let is_that_line = |error: &JobError| {
+        let gpu = error.gpu.as_ref().and_then(|gpu| gpu.pci);
+        (error.code, gpu) == (line.message().name.code, line.message().gpu())
+            && line.last_at.since(error.first_seen) <= INCIDENT_WINDOW
     };
-    let mut holds = facts.state.holds.iter().chain(&facts.state.dry_run_holds);
-    line.assessment.may_be_an_echo && holds.any(is_its_cause)
+    if line.is_echo && line.novelty == Novelty::Revised {
+        for run in runs.iter_mut().filter(|run| run.ended.is_none()) {
+            run.errors.retain(|error| !is_that_line(error));
+        }
+    }
 }
 
 /// For a run that starts despite these holds, as in dry-run mode. A fault that was there before it

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use crate::model::{Allocation, Blame, Cause, Doubt, JobError, Run};
 
 pub use allocation::allocate;
-pub use gpu_error::{GpuError, attribute_to_runs, inherit, take_news};
+pub use gpu_error::{GpuError, attribute_to_runs, inherit, take_news, withdraw_echo};
 
 pub fn cause(run: &Run) -> Cause {
     match (run.root().map(|root| root.blame), run.doubt) {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::Stage;
 use super::jobs::{is_to_be_rerun, setting};
-use crate::model::{Cause, JobId, Mode, QueuedJob, Record, Run, State, StepId, Uptime};
+use crate::model::{JobId, Mode, QueuedJob, Record, Run, State, StepId, Uptime};
 use crate::policy::attribution::comment::{self, Addition};
-use crate::policy::attribution::{self, wording};
+use crate::policy::attribution::wording;
 use crate::policy::task::{Flow, ask};
 use crate::policy::{Action, ActionError, Decision, Facts, LockName, Order, stopping};
 
@@ -60,15 +60,13 @@ pub fn errands(state: &State, facts: &Facts) -> Vec<Stage> {
     let mut errands = Vec::new();
     for run in open_runs(state) {
         let job = run.job;
-        let comment = unwritten_comment(run, facts).map(|_| Stage::CommentNow { job, writes: 0 });
-        let is_uninformed = !run.notified
-            && attribution::cause(run) == Cause::Hardware
-            && run.root().is_some_and(|root| !root.told);
+        let is_outdated = entry(run, facts) != run.rescue.comment;
+        let comment = is_outdated.then_some(Stage::CommentNow { job, writes: 0 });
         let steps = run.rescue.stoppable.iter();
         let stops = steps
             .filter(|step| step.stop_at.is_some_and(|at| at <= facts.clock))
             .map(|step| Stage::ChooseStop(job, step.id));
-        let warning = is_uninformed.then_some(Stage::WarnJob(job));
+        let warning = stopping::unannounced(run).map(|_| Stage::WarnJob(job));
         for errand in comment.into_iter().chain(warning).chain(stops) {
             errands.extend([Stage::BeginErrand, errand]);
         }
@@ -103,27 +101,32 @@ fn still_running(job: JobId, decision: &mut Decision) -> Flow<Option<(Run, Queue
     Ok(queued.map(|queued| (run.clone(), queued)))
 }
 
-fn unwritten_comment(run: &Run, facts: &Facts) -> Option<String> {
+/// What this node should have in the running job's comment.
+fn entry(run: &Run, facts: &Facts) -> Option<String> {
     facts.config.jobs.comment.slurm_name()?;
-    let entry = comment::entry_for(run, facts.node).filter(|_| run.rejection.is_none())?;
-    (run.rescue.comment.as_ref() != Some(&entry)).then_some(entry)
+    comment::entry_for(run, facts.node).filter(|_| run.rejection.is_none())
 }
 
 /// The controller's copy of the comment is what the job's owner can read while it runs.
 pub fn comment(job: JobId, writes: u8, decision: &mut Decision, facts: &Facts) -> Flow {
     const DOING: &str = "write the running job's comment";
     let run = decision.state.open_run(job);
-    let Some(entry) = run.and_then(|run| unwritten_comment(run, facts)) else {
+    if run.is_none_or(|run| entry(run, facts) == run.rescue.comment) {
         return Ok(());
-    };
-    let Some((_, queued)) = still_running(job, decision)? else {
+    }
+    let Some((run, queued)) = still_running(job, decision)? else {
         return Ok(());
     };
     let reply = ask!(decision, LiveComment(queued.clone()))?;
     let Some(present) = decision.or_complain(DOING, reply) else {
         return Ok(());
     };
-    match comment::add(&present, &entry) {
+    let entry = entry(&run, facts);
+    let change = match &entry {
+        Some(entry) => comment::add(&present, entry),
+        None => comment::withdraw(&present, facts.node),
+    };
+    match change {
         Addition::Write(text) if writes < MOST_WRITES => {
             let place = queued
                 .node_names()
@@ -140,7 +143,7 @@ pub fn comment(job: JobId, writes: u8, decision: &mut Decision, facts: &Facts) -
         Addition::Write(_) => {}
         Addition::AlreadyThere | Addition::LeaveAlone => {
             if let Some(run) = decision.state.open_run(job) {
-                run.rescue.comment = Some(entry);
+                run.rescue.comment = entry;
             }
         }
     }
@@ -148,20 +151,20 @@ pub fn comment(job: JobId, writes: u8, decision: &mut Decision, facts: &Facts) -
 }
 
 pub fn warn(job: JobId, decision: &mut Decision, facts: &Facts) -> Flow {
-    let Some((run, _)) = still_running(job, decision)? else {
+    let Some((run, queued)) = still_running(job, decision)? else {
         return Ok(());
     };
-    let Some(root) = run.root() else {
+    let Some(fault) = stopping::unannounced(&run) else {
         return Ok(());
     };
     let grace = facts.config.jobs.stop_grace;
-    let message = wording::while_running(&run, root, grace, &setting(decision, facts));
-    let reply = decision.order(Order::Tell(job, message))?;
+    let message = wording::while_running(&run, fault, grace, &setting(decision, facts));
+    let reply = decision.order(Order::Tell(queued.leader().unwrap_or(job), message))?;
     // Asking again would not change a refusal.
     let is_settled = !matches!(reply, Err(ActionError::Failed(_)));
     decision.or_complain("tell the job", reply);
-    if let Some(run) = decision.state.open_run(job) {
-        run.notified |= is_settled;
+    if let Some(run) = decision.state.open_run(job).filter(|_| is_settled) {
+        stopping::note_warning(run);
     }
     Ok(())
 }
@@ -180,14 +183,23 @@ pub fn choose_stop(
     let Some(running) = decision.or_complain(DOING, reply) else {
         return Ok(());
     };
+    let listener = queued.leader().unwrap_or(job);
     let stop = if step.is_some() {
         let found = running.into_iter().find(|each| Some(each.id) == step);
         found.map(|found| Stop::Step(found.id, found.name))
     } else {
         // Only accounting knows of a step that has come and gone on another node.
-        let may_have_had_steps = !running.is_empty()
-            || queued.node_names().len() > 1
-                && ask!(decision, HasAccountedSteps(queued.clone()))?.unwrap_or(true);
+        let may_have_had_steps = if !running.is_empty() || queued.is_heterogeneous() {
+            true
+        } else if queued.node_names().len() > 1 {
+            let reply = ask!(decision, HasAccountedSteps(queued.clone()))?;
+            let Some(accounted) = decision.or_complain(DOING, reply) else {
+                return Ok(());
+            };
+            accounted.unwrap_or(true)
+        } else {
+            false
+        };
         match is_to_be_rerun(&run, decision, facts) {
             _ if may_have_had_steps => None,
             true => Some(Stop::Requeue(queued)),
@@ -209,7 +221,10 @@ pub fn choose_stop(
     }
     let message = wording::stopping(&run, step, fault, &setting(decision, facts));
     decision.then([
-        Stage::Try("tell the job", decision.action(Order::Tell(job, message))),
+        Stage::Try(
+            "tell the job",
+            decision.action(Order::Tell(listener, message)),
+        ),
         Stage::Stop(job, stop),
     ])
 }

@@ -91,11 +91,13 @@ fn note_end(step: &JobStep, run: &Run, decision: &mut Decision, facts: &Facts) {
     let Some(run) = decision.state.open_run(step.job) else {
         return;
     };
-    if let Some(id) = step
+    match step
         .id
-        .filter(|_| step.has_failed && step.spans_nodes && has_gpus && is_hit)
+        .filter(|_| step.has_failed && step.spans_nodes && has_gpus)
     {
-        stopping::note_hit(run, id);
+        Some(id) if is_hit => stopping::note_hit(run, id),
+        Some(id) => run.rescue.last_failure = Some((id, facts.now.uptime)),
+        None => {}
     }
     if step.is_last {
         stopping::note_end(run, step, facts.now.uptime);
