@@ -1,6 +1,8 @@
 CARGO ?= cargo
 # Where test-releases keeps its Debian roots, about 800 MB each.
 ROOTS ?= /var/tmp/gpuvet-roots
+# For test-torch: a Python environment with PyTorch. micromamba makes it if it is missing.
+TORCH ?= /var/tmp/gpuvet-torch
 
 PREFIX ?= /usr/local
 DESTDIR ?=
@@ -12,6 +14,7 @@ PORTABLE = $(TARGET)/$(ARCH)-unknown-linux-gnu/release
 # The manual pages are written by the program itself.
 EMULATOR = $(if $(filter $(ARCH),$(shell uname -m)),,qemu-$(ARCH) -L /usr/$(ARCH)-linux-gnu)
 PEER = $(abspath $(TARGET)/tools/peer)
+RUFF = $(abspath $(TARGET)/tools/ruff)
 NEED = tests/cluster/packages.sh install
 SCRIPTS = .ci/run etc/retry.sbatch $(shell find . -name target -prune -o -name '*.sh' -print)
 
@@ -19,7 +22,7 @@ SCRIPTS = .ci/run etc/retry.sbatch $(shell find . -name target -prune -o -name '
 export RUST_TEST_THREADS ?= 8
 
 .PHONY: model help build install uninstall deb rpm portable demo bench bench-fleet lint
-.PHONY: build-tests roots test test-releases test-packages test-aarch64 model
+.PHONY: build-tests roots test test-releases test-packages test-aarch64 test-torch model
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -80,12 +83,19 @@ test-aarch64: ## Run the node's tests for aarch64, under qemu
 	@$(NEED) build packages aarch64
 	packaging/test-aarch64.sh --test node
 
+test-torch: ## Run the torchrun recipe of docs/users.md, with PyTorch on the CPU (needs root)
+	@$(NEED) build slurm
+	[ -x "$(TORCH)/bin/torchrun" ] || micromamba create -y -p "$(TORCH)" -c conda-forge 'pytorch=*=cpu_generic*' python=3.12 numpy
+	TORCH="$(TORCH)" $(CARGO) test --workspace --test slurm torchrun -- --ignored --nocapture
+
 model: ## Drive the planner through five million random steps (MODEL_STEPS, MODEL_SEED)
 	MODEL_STEPS=$${MODEL_STEPS:-5000000} $(CARGO) test --lib hooks::simulation -- --nocapture
 
-lint: ## Run rustfmt, clippy and shellcheck, and compare the Slurm bindings with bindgen's
+lint: ## Run rustfmt, clippy, shellcheck and ruff, and compare the Slurm bindings with bindgen's
 	@$(NEED) build lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
 	shellcheck $(SCRIPTS)
+	packaging/venv.sh "$(RUFF)" ruff==0.14.0
+	"$(RUFF)/bin/ruff" check --no-cache tests/torch
 	slurm-sys/check-bindings.sh

@@ -7,19 +7,4 @@
 #SBATCH --gpuvet-requeue
 #SBATCH --open-mode=append
 
-spares=${SPARES:-1}
-nodes=$((SLURM_JOB_NUM_NODES - spares))
-bad=$(gpuvet job "$SLURM_JOB_ID" --bad-nodes) # After a requeue, the earlier runs' nodes.
-
-while true; do
-    srun --gpuvet=strict --kill-on-bad-exit --nodes="$nodes" --ntasks="$nodes" \
-        ${bad:+"--exclude=$bad"} "$@" && exit 0
-    status=$?
-
-    # If no further node has failed, another try would end the same way. The epilog then requeues
-    # the job, but only if hardware hit it.
-    known=$bad
-    bad=$(gpuvet job "$SLURM_JOB_ID" --bad-nodes) || exit "$status"
-    [ "$bad" != "$known" ] || exit "$status"
-    echo "Trying again without $bad."
-done
+exec gpuvet retry --spares "${SPARES:-1}" --ntasks-per-node=1 --gpuvet=strict --kill-on-bad-exit -- "$@"

@@ -9,6 +9,7 @@ mod node;
 mod output;
 mod pause;
 mod repair;
+mod retry;
 mod setup;
 mod snapshot;
 mod status;
@@ -51,6 +52,8 @@ enum Command {
     Status,
     /// Say whether a GPU killed a job
     Job(job::Arguments),
+    /// Run a command through srun, and again on a spare node if a GPU fails
+    Retry(retry::Arguments),
     /// List this node's faults, drains and repairs
     History(history::Arguments),
     /// Reset the GPUs or reboot, then verify and resume the node
@@ -75,9 +78,11 @@ enum Command {
 /// How a command that ran ends. One that could not run returns an error, and exits 2.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Exit {
-    Success = 0,
+    Success,
     /// A drain verdict, or a failed test.
-    Fault = 1,
+    Fault,
+    /// That of a command which was run for the user.
+    Status(u8),
 }
 
 type Outcome = anyhow::Result<Exit>;
@@ -88,6 +93,7 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments, &common),
         Command::Status => status::run(&common),
         Command::Job(arguments) => job::run(&arguments, &common),
+        Command::Retry(arguments) => retry::run(&arguments, &common),
         Command::History(arguments) => history::run(&arguments, &common),
         Command::Repair(arguments) => repair::run(&arguments, &common),
         Command::Clear(arguments) => clear::run(&arguments, &common),
@@ -99,7 +105,9 @@ pub fn main() -> ExitCode {
         Command::Step(step) => return step.run(&common.options),
     };
     match outcome {
-        Ok(exit) => ExitCode::from(exit as u8),
+        Ok(Exit::Success) => ExitCode::SUCCESS,
+        Ok(Exit::Fault) => ExitCode::from(1),
+        Ok(Exit::Status(status)) => ExitCode::from(status),
         Err(error) => {
             let _ = writeln!(std::io::stderr(), "gpuvet: {error:#}");
             ExitCode::from(2)

@@ -17,6 +17,7 @@ mod operator;
 pub mod reason;
 mod repair;
 mod requeue;
+pub mod retry;
 mod runs;
 mod stages;
 mod stopping;

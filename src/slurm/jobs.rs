@@ -52,10 +52,10 @@ impl Slurm {
         Ok(self.relatives(job)?.into_iter().find(|each| each.is(job)))
     }
 
-    /// The job and, if it leads a heterogeneous one, its other components.
+    /// The job and, if it leads a heterogeneous one or an array, its other components or tasks.
     pub fn queued_components(&self, job: &str) -> Result<Vec<QueuedJob>, SlurmError> {
         let mut relatives = self.relatives(job)?;
-        relatives.retain(|each| each.is(job) || each.target() == job);
+        relatives.retain(|each| each.is(job) || each.name.split(['+', '_']).next() == Some(job));
         Ok(relatives)
     }
 

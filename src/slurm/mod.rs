@@ -107,10 +107,7 @@ impl Slurm {
 
     /// Returns what the command printed. Times in it are seconds since the epoch.
     pub fn run(&self, program: &'static str, arguments: &[&str]) -> Result<String, SlurmError> {
-        let mut command = Command::new(
-            self.find(program)
-                .ok_or(SlurmError::NotInstalled(program))?,
-        );
+        let mut command = self.command(program)?;
         let passed_on = VARIABLES_PASSED_ON
             .iter()
             .filter_map(|name| Some((name, env::var_os(name)?)));
@@ -122,6 +119,12 @@ impl Slurm {
             .env("SLURM_TIME_FORMAT", "%s");
         process::run(&mut command, self.deadline())
             .map_err(|error| SlurmError::Command(program, error))
+    }
+
+    /// With this process's own environment, and no deadline.
+    pub fn command(&self, program: &'static str) -> Result<Command, SlurmError> {
+        let path = self.find(program).ok_or(SlurmError::NotInstalled(program));
+        path.map(Command::new)
     }
 
     fn find(&self, program: &str) -> Option<PathBuf> {

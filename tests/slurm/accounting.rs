@@ -223,7 +223,9 @@ fn without_accounting_nothing_is_left_to_retry_and_users_are_told_why_there_is_n
     assert!(cluster.healthcheck(&cluster.n1).is_silent_success());
     assert_eq!(calls(), [""; 0]);
 
-    let outcome = ask_as_user(&cluster, &[&job]);
+    // The controller keeps the comment only until it forgets the job.
+    assert_has(&ask_as_user(&cluster, &[&job]).success(), VERDICT);
+    let outcome = ask_as_user(&cluster, &["999"]);
     assert_eq!(outcome.code, 2);
     assert_has(&outcome.stderr, "accounting cannot be asked");
 }

@@ -12,6 +12,7 @@ mod plugin;
 mod recipes;
 mod repair;
 mod requeue;
+mod retry;
 
 use rig::{Cluster, JobId, Node, until, until_some};
 

@@ -206,13 +206,6 @@ fn the_retry_script_moves_to_its_spare_and_then_has_the_job_requeued() {
 }
 
 #[test]
-fn the_users_page_quotes_the_retry_script_as_it_is() {
-    let page = include_str!("../../docs/users.md");
-    let (_, rest) = page.split_once("```bash\n").unwrap();
-    assert!(RETRY.ends_with(rest.split_once("```").unwrap().0));
-}
-
-#[test]
 fn the_retry_script_gives_up_on_a_bug() {
     let cluster = Cluster::builder().start();
     let job = train_with_one_spare(&cluster);

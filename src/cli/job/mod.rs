@@ -1,15 +1,17 @@
-//! `gpuvet job`: whose fault it was, from this node's history or else from accounting.
+//! `gpuvet job`: whose fault it was, from this node's history or else from Slurm.
 
 mod bad_nodes;
+pub(super) mod live;
 mod report;
 mod sources;
 
-use anyhow::Context;
+use anyhow::bail;
 
 use super::{Common, Exit, Outcome};
 use crate::cli::Node;
 use bad_nodes::BadNodes;
 use report::{Report, Source};
+use sources::InSlurm;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -19,7 +21,7 @@ pub struct Arguments {
     /// Print only the job's faulty nodes, as a hostlist for `srun --exclude`
     #[arg(long)]
     bad_nodes: bool,
-    /// Ask accounting, which covers all the job's nodes, even if this node has a record
+    /// Ask Slurm, which covers all the job's nodes, even if this node has a record
     #[arg(long)]
     accounting: bool,
 }
@@ -49,10 +51,15 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
         return Ok(Exit::Success);
     }
     let report = if local.is_empty() {
-        let runs = sources::in_accounting(&node, job).with_context(|| {
-            format!("this node has no readable record of job {job}, and accounting cannot be asked")
-        })?;
-        Report::new(job, Source::Accounting, runs)
+        let in_slurm = InSlurm::ask(&node, job);
+        let runs = in_slurm.runs();
+        match in_slurm.accounted {
+            Ok(_) => Report::new(job, Source::Accounting, runs),
+            Err(_) if !runs.is_empty() => Report::new(job, Source::Controller, runs),
+            Err(error) => bail!(
+                "this node has no readable record of job {job}, and accounting cannot be asked: {error}"
+            ),
+        }
     } else {
         Report::new(job, Source::Node, local)
     };

@@ -13,7 +13,10 @@ use crate::policy::attribution::wording::SUSPECT_RESULTS;
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
     Node,
+    /// With what the controller adds about a job that it still holds.
     Accounting,
+    /// Where accounting cannot be asked.
+    Controller,
 }
 
 #[derive(Serialize)]
@@ -98,6 +101,9 @@ impl Report {
             (_, Source::Accounting) => {
                 "unknown; accounting has no GPU fault on record, which does not rule one out".into()
             }
+            (_, Source::Controller) => {
+                "unknown; its comment has no GPU fault so far, which does not rule one out".into()
+            }
             (Cause::Application, _) => {
                 "met only GPU errors that programs cause, on this node".into()
             }
@@ -125,7 +131,7 @@ impl Report {
             (_, Source::Node) => Some(format!(
                 "for the job's other nodes and runs: gpuvet job {job} --accounting"
             )),
-            (_, Source::Accounting) => Some(format!(
+            (_, Source::Accounting | Source::Controller) => Some(format!(
                 "look for \"gpuvet:\" in the job's output; root can run gpuvet job {job} on its nodes"
             )),
         }
@@ -164,6 +170,10 @@ impl fmt::Display for RunReport {
                 local_time(start),
                 local_time(end)
             )?,
+            // The controller is not asked when a job ended.
+            (Some(start), None) if self.state.as_ref().is_some_and(|state| state != "RUNNING") => {
+                write!(f, "on {}, from {}", self.nodes, local_time(start))?
+            }
             (Some(start), None) => {
                 write!(f, "on {}, running since {}", self.nodes, local_time(start))?
             }

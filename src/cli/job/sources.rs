@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use super::report::{Root, RunReport};
 use crate::cli::Node;
 use crate::cli::history;
-use crate::model::{AccountedRun, Allocation, Cause, Doubt, Record, Run, printable};
-use crate::policy::attribution;
+use crate::model::{AccountedRun, Allocation, Cause, Doubt, QueuedJob, Record, Run, printable};
 use crate::policy::attribution::comment::{self, Entry, Fault};
+use crate::policy::attribution::{self, reruns};
 use crate::slurm::SlurmError;
 
 /// Oldest first. Empty for a user who may not read the node's history.
@@ -109,13 +109,61 @@ fn gpu_hours(gpus: Option<f64>, seconds: Option<f64>) -> Option<f64> {
     Some(gpus? * seconds?.max(0.0) / 3600.0)
 }
 
-/// Oldest first.
-pub fn in_accounting(node: &Node, job: &str) -> Result<Vec<RunReport>, SlurmError> {
-    // A login node may have no configuration, so both fields are read.
-    let runs = node
-        .slurm
-        .accounted_runs(job, "AdminComment,SystemComment")?;
-    Ok(runs.iter().map(from_accounting).collect())
+/// What Slurm knows of a job. Accounting gets a run's comment only when the run ends.
+pub struct InSlurm {
+    pub queued: Result<Vec<QueuedJob>, SlurmError>,
+    pub accounted: Result<Vec<AccountedRun>, SlurmError>,
+}
+
+impl InSlurm {
+    pub fn ask(node: &Node, job: &str) -> Self {
+        // In this order, a run that ends meanwhile is seen by one or the other.
+        let queued = node.slurm.queued_components(job);
+        node.slurm.allow(node.config.timeouts.slurm);
+        // A login node may have no configuration, so both fields are read.
+        let accounted = node.slurm.accounted_runs(job, "AdminComment,SystemComment");
+        Self { queued, accounted }
+    }
+
+    /// Oldest first.
+    pub fn runs(&self) -> Vec<RunReport> {
+        let accounted = self.accounted.as_deref().unwrap_or_default();
+        let faults = reruns::faults_by_run(accounted);
+        let mut runs = accounted.iter().cloned().zip(faults).collect_vec();
+        for job in self.queued.iter().flatten() {
+            let live = comment::live_faults(job);
+            let is_this_run = |run: &AccountedRun| {
+                run.number == job.number && (run.end.is_none() || run.end >= job.start)
+            };
+            match runs.iter_mut().rfind(|(run, _)| is_this_run(run)) {
+                Some((_, faults)) => {
+                    let is_new = |new: &Fault| {
+                        let mut known = faults.iter();
+                        known.all(|known| !known.node.eq_ignore_ascii_case(&new.node))
+                    };
+                    let news = live.into_iter().filter(is_new).collect_vec();
+                    faults.extend(news);
+                }
+                // An epilog writes only to accounting, so the controller's silence on a job that is
+                // over is no answer.
+                None if live.is_empty() && !job.is_running(job.restarts) => {}
+                None => runs.push((as_a_run(job), live)),
+            }
+        }
+        let report = |(run, faults)| from_slurm(&run, faults);
+        runs.into_iter().map(report).collect()
+    }
+}
+
+fn as_a_run(job: &QueuedJob) -> AccountedRun {
+    AccountedRun {
+        number: job.number.clone(),
+        name: job.name.clone(),
+        state: job.state.clone(),
+        start: job.start,
+        nodes: job.nodes.clone(),
+        ..AccountedRun::default()
+    }
 }
 
 /// Slurm 22.05 stores comments in lower case, but `--exclude` needs a node's exact name.
@@ -126,20 +174,16 @@ fn as_slurm_spells(node: &str, run: &AccountedRun) -> String {
         .unwrap_or_else(|| node.to_owned())
 }
 
-fn from_accounting(run: &AccountedRun) -> RunReport {
-    let (mut faults, mut rejection, mut bad_nodes) = (Vec::new(), None, Vec::new());
+fn from_slurm(run: &AccountedRun, mut faults: Vec<Fault>) -> RunReport {
+    for fault in &mut faults {
+        fault.node = as_slurm_spells(&fault.node, run);
+    }
+    let (mut rejection, mut bad_nodes) = (None, Vec::new());
     for entry in comment::parse(&printable(&run.comment)) {
-        match entry {
-            Entry::Hardware(fault) => faults.push(Fault {
-                node: as_slurm_spells(&fault.node, run),
-                ..fault
-            }),
-            Entry::Rejected { node, text } => {
-                let node = as_slurm_spells(&node, run);
-                rejection = Some(format!("{node}: {text}"));
-                bad_nodes.push(node);
-            }
-            Entry::Requeued { .. } => {}
+        if let Entry::Rejected { node, text } = entry {
+            let node = as_slurm_spells(&node, run);
+            rejection = Some(format!("{node}: {text}"));
+            bad_nodes.push(node);
         }
     }
     bad_nodes.extend(faults.iter().map(|fault| fault.node.clone()));

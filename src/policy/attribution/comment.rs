@@ -48,15 +48,29 @@ pub struct Fault {
     pub steps: Vec<StepId>,
 }
 
-/// The faults of the run that the controller has now, the earliest first.
-pub fn live_faults(job: &QueuedJob) -> Vec<Fault> {
-    let of_this_run = |entry| match entry {
-        Entry::Hardware(fault) if fault.restarts == Some(job.restarts) => Some(fault),
+impl Fault {
+    /// Whether both tell of one fault, as two copies of a comment do.
+    pub fn is(&self, other: &Self) -> bool {
+        self.at.is_some()
+            && (self.at, self.restarts) == (other.at, other.restarts)
+            && self.node.eq_ignore_ascii_case(&other.node)
+    }
+}
+
+pub fn faults(comment: &str) -> Vec<Fault> {
+    let fault = |entry| match entry {
+        Entry::Hardware(fault) => Some(fault),
         _ => None,
     };
-    parse(&printable(&job.comments))
+    let entries = parse(&printable(comment));
+    entries.into_iter().filter_map(fault).collect()
+}
+
+/// The faults of the run that the controller has now, the earliest first.
+pub fn live_faults(job: &QueuedJob) -> Vec<Fault> {
+    faults(&job.comments)
         .into_iter()
-        .filter_map(of_this_run)
+        .filter(|fault| fault.restarts == Some(job.restarts))
         .sorted_by_key(|fault| fault.at.unwrap_or(Timestamp::MAX))
         .collect()
 }
@@ -118,6 +132,10 @@ pub enum Addition {
     LeaveAlone,
 }
 
+pub fn can_be_extended(comment: &str) -> bool {
+    !comment.contains(['"', '\''])
+}
+
 pub fn add(comment: &str, entry: &str) -> Addition {
     if comment
         .to_ascii_lowercase()
@@ -125,7 +143,7 @@ pub fn add(comment: &str, entry: &str) -> Addition {
     {
         return Addition::AlreadyThere;
     }
-    if comment.contains(['"', '\'']) {
+    if !can_be_extended(comment) {
         return Addition::LeaveAlone;
     }
     let kept = comment

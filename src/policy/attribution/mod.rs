@@ -7,6 +7,7 @@ mod allocation;
 pub mod comment;
 mod gpu_error;
 pub mod health;
+pub mod reruns;
 pub mod wording;
 
 use jiff::Timestamp;

@@ -155,6 +155,13 @@ impl Jobs {
             .sort_unstable_by(|a, b| (a.start, &a.id, b.end).cmp(&(b.start, &b.id, a.end)));
         self.runs
             .dedup_by(|later, kept| (later.start, &later.id) == (kept.start, &kept.id));
+        // A comment is also handed on to its job's later runs.
+        let key = |(id, ended, fault): &(CompactString, Timestamp, Fault)| {
+            let node = fault.node.to_ascii_lowercase();
+            (id.clone(), node, fault.at.unwrap_or(*ended))
+        };
+        let mut seen = HashSet::new();
+        self.comments.retain(|comment| seen.insert(key(comment)));
     }
 
     /// `None` for a step. A spreadsheet's `88.123` is told from one by not following job 88.
