@@ -155,6 +155,6 @@ pub fn conf(config: &Config, state: &State) -> Option<PathBuf> {
 }
 
 /// `None` for "Unknown" and the like.
-fn parse_time(text: &str) -> Option<Timestamp> {
+pub fn parse_time(text: &str) -> Option<Timestamp> {
     Timestamp::from_second(text.trim().parse().ok()?).ok()
 }

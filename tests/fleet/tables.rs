@@ -135,6 +135,24 @@ fn a_row_that_stops_short_is_counted_and_does_not_swallow_the_next() {
 }
 
 #[test]
+fn a_verdict_that_was_handed_on_to_a_later_run_counts_once() {
+    let desk = Desk::new();
+    let verdict = "gpuvet: hardware on n1 at 2025-03-04T09:59:00Z: Xid 79 \
+                   [kind=xid code=79 pci=0000:4c:00 restarts=0]";
+    let rows = [
+        "JobID|State|Start|End|NodeList|AllocTRES|AdminComment".to_owned(),
+        format!("1|NODE_FAIL|2025-03-04T09:00:00|2025-03-04T10:00:00|n1|gres/gpu=8|{verdict}"),
+        format!("1|FAILED|2025-03-04T11:00:00|2025-03-04T15:00:00|n1|gres/gpu=8|{verdict}"),
+    ];
+    desk.write_lines("jobs", &rows);
+    let report = desk.ask(&format!("report --jobs jobs {MARCH}"));
+    assert_eq!(report["xids"][0]["count"], 1, "{report}");
+    assert_eq!(report["xids"][0]["jobs_blamed"], 1);
+    assert_eq!(report["jobs"]["lost_to_hardware"], 1);
+    assert_eq!(report["jobs"]["gpu_hours_lost_to_hardware"], 8.0);
+}
+
+#[test]
 fn a_drains_reason_may_be_pasted_from_a_ticket() {
     let desk = Desk::new();
     let row = "n1|2025-03-04T10:00:00|Unknown|XID\u{a0}79";

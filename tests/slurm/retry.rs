@@ -92,7 +92,10 @@ fn a_step_that_will_not_end_and_job_wide_totals_do_not_stop_the_next_attempt() {
     signal_stepd("STOP");
     cluster.n2.xid(0, 79);
     let runs = await_sorted_runs(&cluster, &job, 8);
-    assert_has(&cluster.out(&["squeue", "-hso", "%i"]), &format!("{job}.0"));
+    assert_has(
+        &cluster.out(&["squeue", "--steps", "--format=%i"]),
+        &format!("{job}.0"),
+    );
     assert_eq!(
         runs[4..],
         ["2 n1 n1 8", "2 n1 n1 8", "2 n3 n1 8", "2 n3 n1 8"]

@@ -10,6 +10,7 @@ use std::time::Instant;
 use std::{env, thread};
 
 use anyhow::{Context, bail};
+use jiff::Timestamp;
 
 use super::job::live;
 use super::{Common, Exit, Node, Outcome};
@@ -20,7 +21,7 @@ use crate::policy::retry::{
     View, WAIT_FOR_CONTROLLER,
 };
 use crate::reports::fleet::study::Model;
-use crate::slurm::SlurmError;
+use crate::slurm::{SlurmError, parse_time};
 use signals::Relay;
 
 /// As for a step that `--gpuvet=strict` refuses.
@@ -134,13 +135,13 @@ impl Session {
                 return Ok(ControlFlow::Break(status));
             }
             match view {
-                Ok(view)
-                    if view.job.state == "CONFIGURING"
-                        || view.job.is_running(view.job.restarts) =>
-                {
-                    return Ok(ControlFlow::Continue(view));
+                // salloc can return while the nodes are still booting.
+                Ok(view) if view.job.state == "CONFIGURING" => thread::sleep(LOOK_AGAIN_AFTER),
+                Ok(view) if !view.job.is_running(view.job.restarts) => {
+                    bail!("job {} is not running", self.job)
                 }
-                Ok(_) => bail!("job {} is not running", self.job),
+                Ok(view) if view.controller_has_just_restarted() => thread::sleep(LOOK_AGAIN_AFTER),
+                Ok(view) => return Ok(ControlFlow::Continue(view)),
                 Err(SlurmError::Command(..)) if began.elapsed() < WAIT_FOR_CONTROLLER => {
                     thread::sleep(LOOK_AGAIN_AFTER);
                 }
@@ -181,19 +182,24 @@ impl Session {
         let slurm = &self.node.slurm;
         slurm.allow(self.node.config.timeouts.slurm);
         let job = slurm.queued_job(&self.job)?.unwrap_or_default();
-        if live::comment_can_serve(&self.node, &job)? {
-            let drains = Vec::new();
-            return Ok(View { job, drains });
-        }
         let drains = match self.drains(&job) {
             // PrivateData=nodes
             Err(error) if error.refusal().is_some() => Vec::new(),
             drains => drains?,
         };
-        Ok(View { job, drains })
+        let start = slurm.controller_start().ok();
+        Ok(View {
+            job,
+            drains,
+            controller_start: start.and_then(|start| parse_time(&start.0)),
+            now: Timestamp::now(),
+        })
     }
 
     fn drains(&self, job: &QueuedJob) -> Result<Vec<Drain>, SlurmError> {
+        if live::comment_can_serve(&self.node, job)? {
+            return Ok(Vec::new());
+        }
         let mut drains = live::drains(&self.node, std::slice::from_ref(job))?;
         drains.retain(|_, reason| !reason.contains(reason::INFERRED));
         if drains.is_empty() {

@@ -8,6 +8,8 @@ mod tests;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::attribution::comment;
 use crate::model::{QueuedJob, fold_hostnames};
 
@@ -20,6 +22,8 @@ const WAIT_FOR_VERDICT: Duration = Duration::from_secs(5);
 const WAIT_AFTER_OUTAGE: Duration = Duration::from_secs(12);
 /// Slurm's default for a backup controller to take over is two minutes.
 pub const WAIT_FOR_CONTROLLER: Duration = Duration::from_secs(180);
+/// Until the nodes have registered with a restarted controller, it refuses steps on them.
+const TIME_TO_REGISTER: SignedDuration = SignedDuration::from_secs(10);
 pub const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 /// How srun exits when its step has been stopped.
 const KILLED: u8 = 137;
@@ -48,6 +52,8 @@ pub struct View {
     pub job: QueuedJob,
     /// Empty wherever the job's comment can carry verdicts, since a drain says less.
     pub drains: Vec<Drain>,
+    pub controller_start: Option<Timestamp>,
+    pub now: Timestamp,
 }
 
 /// One of the job's nodes, which gpuvet has drained for a certain fault.
@@ -59,6 +65,13 @@ pub struct Drain {
 }
 
 impl View {
+    pub fn controller_has_just_restarted(&self) -> bool {
+        let restart = self
+            .controller_start
+            .filter(|at| Some(*at) > self.job.start);
+        restart.is_some_and(|at| self.now.duration_since(at) < TIME_TO_REGISTER)
+    }
+
     fn faulty_nodes(&self) -> BTreeSet<String> {
         let faults = comment::live_faults(&self.job).into_iter();
         faults.map(|fault| fault.node).collect()
@@ -181,6 +194,11 @@ impl Retry {
         };
         if !view.job.is_running(self.restarts) {
             return Next::GiveUp(Ending::JobIsOver);
+        }
+
+        if view.controller_has_just_restarted() && self.has_a_spare() {
+            failure.has_looked = true;
+            return Next::Wait;
         }
 
         let known = self.bad.len();

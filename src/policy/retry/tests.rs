@@ -26,8 +26,10 @@ fn view(faulty: &[&str]) -> View {
         comments: entries.chain([entry("n1", 0)]).join("; "),
         ..QueuedJob::default()
     };
-    let drains = Vec::new();
-    View { job, drains }
+    View {
+        job,
+        ..View::default()
+    }
 }
 
 fn drained(node: &str, is_shared: bool) -> View {
@@ -161,6 +163,19 @@ fn after_an_outage_the_nodes_get_time_to_write_their_verdicts() {
     assert_eq!(after(Some(&healthy), 65 * SECOND), Next::Wait);
     let decided = after(None, WAIT_FOR_CONTROLLER);
     assert_eq!(decided, Next::GiveUp(Ending::NoController));
+}
+
+#[test]
+fn a_controller_that_has_just_restarted_gets_time_to_find_its_nodes() {
+    let at = |second| Timestamp::from_second(second).unwrap();
+    for (controller_start, now, waits) in [(99, 101, false), (200, 203, true), (200, 260, false)] {
+        let (mut retry, mut failure) = failed("--spares 1", KILLED);
+        let mut view = view(&["n1"]);
+        view.job.start = Some(at(100));
+        (view.controller_start, view.now) = (Some(at(controller_start)), at(now));
+        let decided = retry.after(&mut failure, Some(&view), Duration::ZERO);
+        assert_eq!(decided == Next::Wait, waits, "{decided:?}");
+    }
 }
 
 #[test]
