@@ -15,6 +15,8 @@ pub struct SrunOptions {
     pub nodes: Option<(usize, usize)>,
     pub tasks: Option<usize>,
     pub tasks_per_node: Option<usize>,
+    /// For the whole step.
+    pub gpus: Option<String>,
     pub preferred: Vec<String>,
     pub excluded: Vec<String>,
     pub export: Option<String>,
@@ -43,6 +45,7 @@ impl SrunOptions {
                 "--ntasks-per-node" | "--tasks-per-node" => {
                     options.tasks_per_node = Some(count(&name, value()?)?);
                 }
+                "-G" | "--gpus" => options.gpus = Some(value()?.to_owned()),
                 "-w" | "--nodelist" => options.preferred = nodes(&name, value()?)?,
                 "-x" | "--exclude" => options.excluded = nodes(&name, value()?)?,
                 "--export" => options.export = Some(value()?.to_owned()),

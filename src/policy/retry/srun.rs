@@ -4,17 +4,13 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
-
 use super::{Attempt, SrunOptions};
 use crate::model::{Hostlist, fold_hostnames};
 
 const ATTEMPT: &str = "GPUVET_ATTEMPT";
 const MASTER: &str = "MASTER_ADDR";
 const JOB_GPUS: &str = "SLURM_GPUS";
-const GPU_OPTIONS: [&str; 6] = [
-    "-G",
-    "--gpus",
+const GPU_OPTIONS: [&str; 4] = [
     "--gpus-per-node",
     "--gpus-per-socket",
     "--gpus-per-task",
@@ -78,12 +74,13 @@ pub fn launch(attempt: &Attempt, user: &SrunOptions, environment: &Environment) 
         (ATTEMPT, Some(attempt.number.to_string())),
         (MASTER, master(attempt, &job_nodes, environment)),
     ];
-    if let Some(total) = environment.get(JOB_GPUS).filter(|_| width < job_width) {
-        variables.push((JOB_GPUS, None));
-        if !user.has(&GPU_OPTIONS) {
-            options.push(format!("--gpus={}", share_of_gpus(total, width, job_width)));
-        }
-    }
+    let inherited = environment.get(JOB_GPUS).filter(|_| width < job_width);
+    variables.extend(inherited.map(|_| (JOB_GPUS, None)));
+    let share = inherited
+        .filter(|_| !user.has(&GPU_OPTIONS))
+        .map(|total| scale(total, |count| Some((count / job_width).max(1) * width)));
+    let total = user.gpus.clone().or(share.flatten());
+    options.extend(total.map(|total| gpus(&total, attempt)));
     Launch { options, variables }
 }
 
@@ -112,28 +109,41 @@ fn tasks(
         return options;
     };
     options.push(format!("--ntasks-per-node={per_node}"));
-    if is_uneven(environment) {
+    if lacks_cpus(per_node, environment) {
         options.push("--overcommit".into());
+        // In blocks, the node with the most CPUs would still get the most tasks.
+        if !user.has(&["-m", "--distribution"]) {
+            options.push("--distribution=cyclic".into());
+        }
     }
     options
 }
 
 /// For a job-wide `--ntasks`, Slurm may give one node most of the CPUs: `4,1(x2)`.
-fn is_uneven(environment: &Environment) -> bool {
-    let differs = |name| environment.get(name).is_some_and(|list| list.contains(','));
-    environment.get("SLURM_NTASKS").is_some() && differs("SLURM_TASKS_PER_NODE")
+fn lacks_cpus(tasks_per_node: usize, environment: &Environment) -> bool {
+    let list = environment.get("SLURM_TASKS_PER_NODE").unwrap_or_default();
+    let room = |item: &str| item.split('(').next()?.parse::<usize>().ok();
+    let mut rooms = list.split(',').filter_map(room);
+    list.contains(',') && rooms.any(|room| room < tasks_per_node)
 }
 
-/// `24`, or `h100:16,a100:8`.
-fn share_of_gpus(total: &str, width: usize, job_width: usize) -> String {
-    let share = |item: &str| {
+/// Beside `--overlap`, Slurm 22.05 answers `--gpus` with a single GPU on the first node.
+fn gpus(total: &str, attempt: &Attempt) -> String {
+    let width = attempt.nodes.len();
+    match scale(total, |count| (count % width == 0).then_some(count / width)) {
+        Some(per_node) if attempt.must_overlap => format!("--gpus-per-node={per_node}"),
+        _ => format!("--gpus={total}"),
+    }
+}
+
+/// Changes each count in `24`, or in `h100:16,a100:8`.
+fn scale(gpus: &str, change: impl Fn(usize) -> Option<usize>) -> Option<String> {
+    let scaled = |item: &str| {
         let (model, count) = item.split_at(item.rfind(':').map_or(0, |colon| colon + 1));
-        match count.parse::<usize>() {
-            Ok(count) => format!("{model}{}", (count / job_width).max(1) * width),
-            Err(_) => item.to_owned(),
-        }
+        Some(format!("{model}{}", change(count.parse().ok()?)?))
     };
-    total.split(',').map(share).join(",")
+    let items: Option<Vec<String>> = gpus.split(',').map(scaled).collect();
+    Some(items?.join(","))
 }
 
 /// Our two variables have to reach the tasks even under `--export=NONE`.

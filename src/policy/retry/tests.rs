@@ -228,11 +228,12 @@ fn a_smaller_step_gets_each_nodes_share_of_the_jobs_tasks_and_gpus() {
         (
             "",
             &[six_tasks, ("SLURM_TASKS_PER_NODE", "4,1(x2)")],
-            "--ntasks=4 --ntasks-per-node=2 --overcommit",
+            "--ntasks=4 --ntasks-per-node=2 --overcommit --distribution=cyclic",
         ),
         ("", &[("SLURM_GPUS", "24")], "--gpus=16"),
         ("", &[("SLURM_GPUS", "h100:12")], "--gpus=h100:8"),
-        ("-G4", &[("SLURM_GPUS", "24")], ""),
+        ("-G4", &[("SLURM_GPUS", "24")], "--gpus=4"),
+        ("--gres=gpu:2", &[("SLURM_GPUS", "24")], ""),
         ("--export=NONE", &[], "--export=GPUVET_ATTEMPT,MASTER_ADDR"),
         (
             "",
@@ -249,11 +250,11 @@ fn a_smaller_step_gets_each_nodes_share_of_the_jobs_tasks_and_gpus() {
 
 #[test]
 fn a_later_attempt_overlaps_the_step_that_may_never_end() {
-    let words = "-lN2 --exclusive -J train --gpuvet-on-fault=warn";
+    let words = "-lN2 --exclusive -G8 -J train --gpuvet-on-fault=warn";
     assert_eq!(
         srun(&attempt(2, "n1 n3"), words, &[]).options.join(" "),
         "--gpuvet-on-fault=stop --disable-status -l -J train --gpuvet-on-fault=warn \
-         --nodes=2 --nodelist=n[1,3] --overlap --exact"
+         --nodes=2 --nodelist=n[1,3] --overlap --exact --gpus-per-node=4"
     );
 }
 
