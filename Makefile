@@ -88,7 +88,7 @@ test-torch: ## Run the torchrun recipe of docs/users.md, with PyTorch on the CPU
 	[ -x "$(TORCH)/bin/torchrun" ] || micromamba create -y -p "$(TORCH)" -c conda-forge 'pytorch=*=cpu_generic*' python=3.12 numpy
 	TORCH="$(TORCH)" $(CARGO) test --workspace --test slurm torchrun -- --ignored --nocapture
 
-model: ## Drive the planner through five million random steps (MODEL_STEPS, MODEL_SEED)
+model: ## Drive the hooks and the watcher through five million random steps (MODEL_STEPS, MODEL_SEED)
 	MODEL_STEPS=$${MODEL_STEPS:-5000000} $(CARGO) test --lib hooks::simulation -- --nocapture
 
 lint: ## Run rustfmt, clippy, shellcheck and ruff, and compare the Slurm bindings with bindgen's

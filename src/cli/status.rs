@@ -117,6 +117,7 @@ impl fmt::Display for Status {
             false if self.reason.is_some() => {
                 write!(f, "{WARNING}takes jobs despite a hold{WARNING:#}")?
             }
+            false if self.last_look.is_none() => write!(f, "nothing is known")?,
             false => write!(f, "{GOOD}no holds{GOOD:#}")?,
         }
         match (self.paused_until, self.mode) {

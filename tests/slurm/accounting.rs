@@ -104,7 +104,10 @@ fn the_comment_lands_on_the_one_array_task_or_component_that_was_hit() {
         cluster.finish(&leader, 1);
         await_empty_queue();
         await_comment(&cluster, &leader, "gpuvet: hardware");
-        assert_eq!(comments(&leader), [format!("{leader}+{component}")]);
+        // A live comment can reach accounting before the component's name does.
+        until("accounting names the component", || {
+            comments(&leader) == [format!("{leader}+{component}")]
+        });
         assert_eq!(cause(&leader), "hardware");
         assert_eq!(cause(&format!("{leader}+{component}")), "hardware");
     }
@@ -126,7 +129,8 @@ fn a_requeue_comes_before_the_comment_which_stays_on_the_run_that_failed() {
     let calls = calls();
     let place = |part| calls.iter().position(|call| call.contains(part)).unwrap();
     assert!(place("state=drain") < place("scontrol requeue"));
-    assert!(place("scontrol requeue") < place("sacctmgr"));
+    let before_the_requeue = &calls[..place("scontrol requeue")];
+    assert_lacks(&before_the_requeue.join("\n"), "sacctmgr");
 
     until("accounting has the second run's end", || {
         cluster

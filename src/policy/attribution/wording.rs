@@ -179,8 +179,10 @@ pub fn stopping(run: &Run, step: Option<StepId>, fault: &JobError, setting: &Set
 }
 
 /// For the srun of a failed step. Other ranks' timeouts have buried what the faulty node said.
-pub fn last_line(job: &QueuedJob, step: StepId) -> Option<String> {
-    let mut faults = comment::live_faults(job);
+pub fn last_line(components: &[QueuedJob], step: StepId) -> Option<String> {
+    let job = components.first()?;
+    let mut faults: Vec<_> = components.iter().flat_map(comment::live_faults).collect();
+    faults.sort_by_key(|fault| fault.at);
     faults.retain(|fault| fault.steps.contains(&step));
     let (first, later) = faults.split_first()?;
     let others = match later {
@@ -192,7 +194,9 @@ pub fn last_line(job: &QueuedJob, step: StepId) -> Option<String> {
     };
     Some(format!(
         "The first GPU to fail was on {}: {}.{others} Details: gpuvet job {}",
-        first.node, first.description, job.name
+        first.node,
+        first.description,
+        job.target()
     ))
 }
 
