@@ -58,7 +58,7 @@ pub fn page(decision: &mut Decision, facts: &Facts) -> Flow {
         .filter_map(take_if_due)
         .collect();
     let is_wanted = !due.is_empty() && facts.config.drain.command.is_some();
-    decision.then(is_wanted.then(|| Stage::Try("start drain.command", Action::Page(due))))
+    decision.then(is_wanted.then_some(Stage::Try("start drain.command", Action::Page(due))))
 }
 
 pub fn sync(concern: Concern, decision: &mut Decision, facts: &Facts) -> Flow {

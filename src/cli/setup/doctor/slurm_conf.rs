@@ -16,6 +16,6 @@ pub fn judge(given: Option<&Path>, node: &Node, config: &Path) -> Option<Test> {
     Some(Test::warn(
         Topic::HealthCheck,
         "it is given no SLURM_CONF, so it may be unable to drain this node until a job has run here",
-        Fix::in_section(config, "paths", &format!("slurm-conf = {unusual:?}")),
+        Fix::in_section(config, "paths", format!("slurm-conf = {unusual:?}")),
     ))
 }
