@@ -1,8 +1,8 @@
 //! Takes one inspection of the node into its state: holds, baselines, runs and the log's cursor.
 
-use super::attribution::GpuError;
+use super::attribution::{self, GpuError};
 use super::{baseline, holds, operator, runs, site_checks};
-use crate::checks::xid::Incident;
+use crate::checks::xid::{INCIDENT_WINDOW, Incident};
 use crate::checks::{self, CheckResults, LogCoverage, NodeFacts};
 use crate::model::{
     BootId, Doubt, Job, KernelEvent, KernelLog, LogGap, Mode, Moment, Observation, Policy, Record,
@@ -87,16 +87,29 @@ pub fn take_in(
         .as_ref()
         .filter(|hardware| hardware.probe.began >= state.last_probe);
     let (events, coverage) = unseen(log, state);
+    let known = std::mem::take(&mut state.open_incident);
     let facts = NodeFacts {
         now,
         hardware,
         policy,
         state,
     };
-    let incidents = checks::incidents(events, facts);
+    let incidents = checks::incidents(&known, events, facts);
     let mut results = checks::judge(facts, &coverage, &incidents);
     checks::site::judge(reports, policy, state, &mut results);
     let mut errors = logged_errors(&incidents, facts);
+    for line in incidents.iter().flat_map(Incident::lines) {
+        attribution::withdraw_echo(&mut state.runs, line);
+    }
+    let latest = incidents
+        .last()
+        .map_or_else(|| known.clone(), Incident::latest_lines);
+    if latest
+        .last()
+        .is_some_and(|last| now.uptime.since(last.at) <= INCIDENT_WINDOW)
+    {
+        state.open_incident = latest;
+    }
 
     let seen = holds::Inspection {
         now,
@@ -161,7 +174,7 @@ fn take_in_events(
         policy,
         state,
     };
-    let incidents = checks::incidents(events, facts);
+    let incidents = checks::incidents(&[], events, facts);
     let errors = logged_errors(&incidents, facts);
     let mut results = checks::judge(facts, &LogCoverage::default(), &incidents);
     results
@@ -220,6 +233,7 @@ fn begin_boot(state: &mut State, last_uptime: Uptime, boot: &BootId) {
     state.last_inspection = None;
     state.last_probe = Uptime::default();
     state.link_mask_failures = 0;
+    state.open_incident.clear();
     state.site_checks.clear();
     state.leftovers.retain(|left| left.boot == *boot);
     for gpu in &mut state.gpus {

@@ -18,6 +18,7 @@ mod operator;
 pub mod reason;
 mod repair;
 mod requeue;
+pub mod retry;
 mod runs;
 mod site_checks;
 mod stages;
