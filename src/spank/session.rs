@@ -4,6 +4,8 @@ use std::ffi::{CString, OsStr};
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::thread;
+use std::time::Duration;
 
 use slurm_sys::{SLURM_BATCH_SCRIPT, SLURM_EXTERN_CONT, SLURM_MAX_NORMAL_STEP_ID};
 
@@ -16,6 +18,7 @@ use super::step::{Admission, Call, GpuList, REFUSED_STATUS, Step, Tasks};
 /// These come from slurmstepd's own environment, never from the job's.
 const KEPT_VARIABLES: [&str; 2] = ["SLURM_CONF", "SLURMD_NODENAME"];
 const RUNS_AFTER_A_KILL: usize = 3;
+const PAUSE_AFTER_A_KILL: Duration = Duration::from_millis(50);
 
 pub struct Session {
     settings: Settings,
@@ -97,6 +100,7 @@ impl Session {
         let mut outcome = run();
         for _ in 0..RUNS_AFTER_A_KILL {
             if was_killed(&outcome) {
+                thread::sleep(PAUSE_AFTER_A_KILL);
                 outcome = run();
             }
         }
