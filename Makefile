@@ -1,6 +1,9 @@
 CARGO ?= cargo
-# Where test-releases keeps its Debian roots, about 800 MB each.
+# Where test-releases keeps its Debian roots, and test-vm its guests, about 800 MB each.
 ROOTS ?= /var/tmp/gpuvet-roots
+# For test-vm: the Debian releases, and words from the names of the tests to run, if not all.
+SUITES ?= bookworm forky
+CASES ?=
 
 PREFIX ?= /usr/local
 DESTDIR ?=
@@ -14,12 +17,13 @@ EMULATOR = $(if $(filter $(ARCH),$(shell uname -m)),,qemu-$(ARCH) -L /usr/$(ARCH
 PEER = $(abspath $(TARGET)/tools/peer)
 NEED = tests/cluster/packages.sh install
 SCRIPTS = .ci/run etc/retry.sbatch $(shell find . -name target -prune -o -name '*.sh' -print)
+C_SOURCES = $(shell find . -name target -prune -o -name '*.c' -print)
 
 # Most tests wait for a Slurm cluster of their own, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 8
 
 .PHONY: model help build install uninstall deb rpm portable demo bench bench-fleet lint
-.PHONY: build-tests roots test test-releases test-packages test-aarch64 model
+.PHONY: build-tests roots test test-releases test-vm test-packages test-aarch64 model
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -72,6 +76,11 @@ test-releases: ## Run the Slurm tests on Debian 12, 13 and testing (needs root)
 	@$(NEED) build slurm accounting roots
 	tests/cluster/releases.sh "$(ROOTS)" $(CARGO) test --workspace --test slurm --test doctor
 
+test-vm: ## Run the tests on a real kernel, in qemu guests of Debian 12 and testing (needs root)
+	@$(NEED) build roots vm
+	tests/vm/run.sh "$(ROOTS)" "$(SUITES)" \
+		$(CARGO) test --workspace --test vm -- --ignored --test-threads=1 --nocapture $(CASES)
+
 test-packages: deb rpm build-tests ## Install, use, upgrade and remove the packages, in overlays (needs root)
 	@$(NEED) slurm accounting
 	packaging/test.sh "$$(ls -t dist/*.deb | head -1)" "$$(ls -t dist/*.rpm | head -1)" "$(TARGET)/debug/examples/installed"
@@ -83,9 +92,10 @@ test-aarch64: ## Run the node's tests for aarch64, under qemu
 model: ## Drive the planner through five million random steps (MODEL_STEPS, MODEL_SEED)
 	MODEL_STEPS=$${MODEL_STEPS:-5000000} $(CARGO) test --lib hooks::simulation -- --nocapture
 
-lint: ## Run rustfmt, clippy and shellcheck, and compare the Slurm bindings with bindgen's
+lint: ## Run rustfmt, clippy, shellcheck and cppcheck, and compare the Slurm bindings with bindgen's
 	@$(NEED) build lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
 	shellcheck $(SCRIPTS)
+	cppcheck --quiet --error-exitcode=1 --enable=warning,performance,portability $(C_SOURCES)
 	slurm-sys/check-bindings.sh

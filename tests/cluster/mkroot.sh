@@ -1,14 +1,17 @@
 #!/bin/bash
-# mkroot.sh SUITE DIR
+# mkroot.sh SUITE DIR [PACKAGE...]
 #
 # Builds a Debian root that holds SUITE's Slurm, for ROOT= in cluster.sh. Needs real root.
+# It also holds each PACKAGE, or if none is named, what accounting needs.
 # DIR appears only once it is complete; if it is already there, nothing is done.
 # DEBIAN_MIRROR replaces debootstrap's default mirror.
 set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin
-[ $# = 2 ] || { sed -n '2,6s/^# \{0,1\}//p' "$0" >&2; exit 2; }
+[ $# -ge 2 ] || { sed -n '2,7s/^# \{0,1\}//p' "$0" >&2; exit 2; }
 suite=$1 dir=$(realpath -m "$2")
 partial=$dir.partial
+shift 2
+[ $# -gt 0 ] || set -- slurmdbd mariadb-server
 
 [ ! -d "$dir" ] || exit 0
 [ "$(id -u)" = 0 ] || { echo "building a Debian root needs root: use sudo" >&2; exit 1; }
@@ -28,7 +31,7 @@ chmod +x "$partial/usr/sbin/policy-rc.d"
 echo force-unsafe-io >"$partial/etc/dpkg/dpkg.cfg.d/fast"
 DEBIAN_FRONTEND=noninteractive unshare --mount-proc="$partial/proc" \
     chroot "$partial" apt-get install -y --no-install-recommends \
-    slurmctld slurmd slurm-client slurmdbd munge mariadb-server iproute2 procps
+    slurmctld slurmd slurm-client munge iproute2 procps "$@"
 chroot "$partial" apt-get clean
 
 mv "$partial" "$dir"

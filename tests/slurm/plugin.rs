@@ -106,31 +106,21 @@ fn a_missing_crashing_or_hanging_helper_fails_no_step_and_the_epilog_still_drain
 }
 
 /// Submits as an ordinary user, with a umask that must not reach root's files.
-fn a_users_job_is_told_of_its_fault(cluster: &Cluster) {
+#[test]
+fn it_works_for_an_ordinary_user() {
+    let cluster = Cluster::builder().start();
     let submit = "umask 0; sbatch --parsable -o %j.out -w n1 --gres=gpu:1 --wrap 'srun sh wait.sh'";
     let job = JobId(cluster.run_as_user(&["sh", "-c", submit]).success());
     cluster.await_runs(&job, 1);
     cluster.n1.xid(gpu_with_minor(&cluster.n1, 0), 48);
 
-    let output = end(cluster, &job, 1);
+    let output = end(&cluster, &job, 1);
     assert_has(&output, VERDICT);
     assert_has(&output, "New jobs will avoid n1");
     assert_has(&cluster.reason(&cluster.n1), "gpuvet: Xid 48");
     let state = cluster.n1.state_dir();
     let exposed = cluster.out(&["find", state.to_str().unwrap(), "-perm", "/077"]);
     assert_eq!(exposed, "");
-}
-
-#[test]
-fn it_works_for_an_ordinary_user() {
-    a_users_job_is_told_of_its_fault(&Cluster::builder().start());
-}
-
-#[test]
-fn it_works_under_constrain_devices() {
-    if Cluster::can_constrain_devices() {
-        a_users_job_is_told_of_its_fault(&Cluster::builder().constrain_devices().start());
-    }
 }
 
 #[test]

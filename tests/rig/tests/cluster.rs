@@ -45,22 +45,3 @@ fn a_failing_prolog_turns_jobs_away_and_nothing_outlasts_the_cluster() {
         !Path::new("/proc").join(init.trim()).exists()
     });
 }
-
-#[test]
-fn with_device_limits_a_users_job_can_open_only_its_own_gpu() {
-    if !Cluster::can_constrain_devices() {
-        return;
-    }
-    let cluster = Cluster::builder()
-        .without_gpuvet()
-        .constrain_devices()
-        .start();
-    let outcome =
-        cluster.run_as_user(&["srun", "--gres=gpu:1", "sh", "-c", "id -un; cat ../dev/*"]);
-    assert_eq!(outcome.stdout, "nobody\n");
-    assert_eq!(
-        outcome.stderr.matches("not permitted").count(),
-        7,
-        "{outcome}"
-    );
-}

@@ -24,7 +24,6 @@ const PLUGSTACK_CONF: &str = include_str!("../../../../etc/plugstack.conf");
 pub struct ClusterBuilder {
     accounting: bool,
     configless: bool,
-    constrain_devices: bool,
     timed_health_check: bool,
     without_gpuvet: bool,
     without_plugin: bool,
@@ -52,12 +51,6 @@ impl ClusterBuilder {
     pub fn timed_health_check(mut self) -> Self {
         self.timed_health_check = true;
         self.slurm_conf("HealthCheckInterval=2")
-    }
-
-    /// Sets `ConstrainDevices=yes`. See [`Cluster::can_constrain_devices`].
-    pub fn constrain_devices(mut self) -> Self {
-        self.constrain_devices = true;
-        self
     }
 
     /// Plain Slurm: no hooks and no plugin.
@@ -148,7 +141,6 @@ impl ClusterBuilder {
             .env("PLUGSTACK", self.plugin_line().replace("{dir}", &dir))
             .env("DBD", flag(self.accounting))
             .env("CONFIGLESS", flag(self.configless))
-            .env("DEVICES", flag(self.constrain_devices))
             .env("ROOT", env::var_os("SLURM_ROOT").unwrap_or_default())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

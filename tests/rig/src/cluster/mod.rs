@@ -4,7 +4,6 @@ mod builder;
 mod daemons;
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
@@ -50,18 +49,6 @@ impl Cluster {
     /// Whether this is real root, which jobs of other users need.
     pub fn can_switch_users() -> bool {
         rustix::process::geteuid().is_root()
-    }
-
-    /// Whether [`ClusterBuilder::constrain_devices`] can work. If not, it says so on the terminal.
-    pub fn can_constrain_devices() -> bool {
-        let can =
-            Self::can_switch_users() && Path::new("/sys/fs/cgroup/devices/devices.deny").exists();
-        if !can {
-            // The test harness would swallow `eprintln!`.
-            let notice = "NOT TESTED: ConstrainDevices, which needs root and cgroup v1\n";
-            let _ = io::stderr().write_all(notice.as_bytes());
-        }
-        can
     }
 
     /// The only directory that is sure to be visible inside. It holds `bin/`, `etc/` and `log/`.
