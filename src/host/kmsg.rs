@@ -8,29 +8,35 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::journal;
-use crate::checks::xid::KmsgRecord;
+use super::Deadline;
+use super::journal::{Fetched, Journal};
+use super::pci_tree::{self, PciTree};
+use crate::checks::xid::{KmsgRecord, LineReader};
 use crate::host::boot_clock;
 use crate::model::config::Paths;
-use crate::model::{Cursor, KernelEvent, KernelLog, Moment, Sequence, State, Uptime};
+use crate::model::{Cursor, KernelLog, LogGap, Moment, RecoveredGap, Sequence, State, Uptime};
 
 /// Each read returns one record, and skips it if it does not fit.
 const LONGEST_RECORD: usize = 8192;
+/// A job may be waiting. What takes the journal longer is left for later.
+const TIME_FOR_NEW_GAPS: Duration = Duration::from_millis(1500);
 
 pub struct KmsgReader<'a> {
     paths: &'a Paths,
     source: io::Result<BufReader<File>>,
-    events: Vec<KernelEvent>,
-    gaps: Vec<Gap>,
+    /// They are read only at the end, since a call trace can begin in a gap and go on after it.
+    pieces: Vec<Piece>,
     end: Cursor,
     /// With no cursor, nothing was promised about records that are already gone.
     expects_every_record: bool,
 }
 
-struct Gap {
-    missing: Range<Sequence>,
-    /// The stamps of the records on either side.
-    between: Range<u64>,
+enum Piece {
+    Record(String),
+    Gap {
+        missing: Range<Sequence>,
+        stamps: Range<u64>,
+    },
 }
 
 impl<'a> KmsgReader<'a> {
@@ -47,8 +53,7 @@ impl<'a> KmsgReader<'a> {
         let mut reader = Self {
             paths,
             source: file.map(|file| BufReader::with_capacity(LONGEST_RECORD, file)),
-            events: Vec::new(),
-            gaps: Vec::new(),
+            pieces: Vec::new(),
             end: cursor.unwrap_or(Cursor {
                 boot: now.boot.clone(),
                 ..Cursor::default()
@@ -85,41 +90,77 @@ impl<'a> KmsgReader<'a> {
             return;
         };
         if record.sequence > self.end.next && self.expects_every_record {
-            self.gaps.push(Gap {
+            let is_from_the_boot = self.end.next == Sequence(0);
+            self.pieces.push(Piece::Gap {
                 missing: self.end.next..record.sequence,
-                between: self.end.last_stamp..record.stamp,
+                stamps: self.end.last_stamp + u64::from(!is_from_the_boot)..record.stamp,
             });
         }
-        if let Some(message) = record.message() {
-            self.events.push(KernelEvent {
-                sequence: record.sequence,
-                at: Uptime(record.stamp),
-                message,
-            });
-        }
+        self.pieces.push(Piece::Record(line.to_owned()));
         self.end.next = Sequence(record.sequence.0.saturating_add(1));
         self.end.last_stamp = record.stamp;
         self.expects_every_record = true;
     }
 
     /// Everything new, with the gaps filled from the journal where it can be.
-    pub fn finish(mut self, state: &State, now: &Moment) -> KernelLog {
-        self.fill_gaps();
-        let drift = self.clock_drift();
-        for event in &mut self.events {
-            event.at = Uptime(event.at.0.saturating_add_signed(drift));
+    pub fn finish(mut self, state: &State, time_for_old_gaps: Duration) -> KernelLog {
+        let mut log = KernelLog::default();
+        let paths = self.paths;
+        if self.end.gpu_routes.is_empty() {
+            self.end.gpu_routes = pci_tree::gpu_routes(paths);
+        }
+        let bus = &PciTree::new(paths, &self.end.gpu_routes);
+        let journal_for = |time| Journal {
+            paths,
+            bus,
+            deadline: Deadline::after(time),
+        };
+
+        let journal = journal_for(TIME_FOR_NEW_GAPS);
+        self.find_events(&journal, &mut log);
+
+        let has_open_runs = state.runs.iter().any(|run| run.ended.is_none());
+        if let Some(cursor) = &state.cursor
+            && cursor.boot != self.end.boot
+            && has_open_runs
+        {
+            let until_the_crash = LogGap {
+                boot: cursor.boot.clone(),
+                stamps: cursor.last_stamp + 1..u64::MAX,
+                unfinished: cursor.unfinished,
+            };
+            // The GPU that crashed the node may not have come back.
+            let bus = &PciTree::new(paths, &cursor.gpu_routes);
+            let journal = Journal { bus, ..journal };
+            let fetched = fetch(&journal, &until_the_crash, cursor.next, &mut log);
+            log.before_crash = fetched.events;
+            log.unread_gaps.extend(fetched.rest);
         }
 
-        let crashed_under_a_job = state.cursor.as_ref().filter(|cursor| {
-            cursor.boot != now.boot && state.runs.iter().any(|run| run.ended.is_none())
-        });
-        let kmsg = self.paths.on_host("dev/kmsg");
+        let journal = journal_for(time_for_old_gaps);
+        for gap in state
+            .unread_gaps
+            .iter()
+            .filter(|_| !time_for_old_gaps.is_zero())
+        {
+            let Fetched { events, rest, .. } = fetch(&journal, gap, Sequence::default(), &mut log);
+            log.recovered.push(RecoveredGap {
+                gap: gap.clone(),
+                events,
+                rest,
+            });
+        }
+
+        let drift = self.clock_drift();
+        let recovered = log
+            .recovered
+            .iter_mut()
+            .flat_map(|recovered| &mut recovered.events);
+        for event in log.events.iter_mut().chain(recovered) {
+            event.at = Uptime(event.at.0.saturating_add_signed(drift));
+        }
+        let kmsg = paths.on_host("dev/kmsg");
         KernelLog {
-            before_crash: crashed_under_a_job
-                .map(|cursor| journal::after(self.paths, cursor))
-                .unwrap_or_default(),
-            events: self.events,
-            gaps: self.gaps.into_iter().map(|gap| gap.missing).collect(),
             end: self.end,
             unreadable: self.source.err().map(|error| match error.kind() {
                 io::ErrorKind::PermissionDenied => format!(
@@ -128,31 +169,40 @@ impl<'a> KmsgReader<'a> {
                 ),
                 _ => format!("cannot read the kernel log {}: {error}", kmsg.display()),
             }),
+            ..log
         }
     }
 
-    fn fill_gaps(&mut self) {
-        let Some(first) = self.gaps.first() else {
-            return;
-        };
-        let journal = journal::latest(
-            self.paths,
-            &self.end.boot,
-            self.end.next.0 - first.missing.start.0,
-        );
-        self.gaps.retain(|Gap { missing, between }| {
-            let is_in_the_gap = |entry: &&journal::Entry| {
-                (missing.start == Sequence(0) || entry.stamp > between.start)
-                    && entry.stamp < between.end
-            };
-            let found: Vec<&journal::Entry> = journal.iter().filter(is_in_the_gap).collect();
-            let last_missing = Sequence(missing.end.0 - 1);
-            self.events
-                .extend(found.iter().filter_map(|entry| entry.event(last_missing)));
-            // The journal loses records too, so only a full count closes the gap.
-            (found.len() as u64) < missing.end.0 - missing.start.0
-        });
-        self.events.sort_by_key(|event| event.sequence);
+    /// Takes the ring's records and the journal's through one reader, in the order they were logged.
+    fn find_events(&mut self, journal: &Journal, log: &mut KernelLog) {
+        let mut reader = LineReader::resume(self.end.unfinished);
+        for piece in self.pieces.drain(..) {
+            match piece {
+                Piece::Record(line) => {
+                    let look_up = |device| journal.bus.look_up(device);
+                    let events = KmsgRecord::parse(&line).map(|it| it.events(&mut reader, look_up));
+                    log.events.extend(events.into_iter().flatten());
+                }
+                Piece::Gap { missing, stamps } => {
+                    let gap = LogGap {
+                        boot: self.end.boot.clone(),
+                        stamps,
+                        unfinished: reader.unfinished(),
+                    };
+                    let fetched = fetch(journal, &gap, Sequence(missing.end.0 - 1), log);
+                    let records = missing.end.0 - missing.start.0;
+                    if fetched.rest.is_none() && journal.has_all(&gap, records) {
+                        reader = LineReader::resume(fetched.unfinished);
+                    } else {
+                        reader = LineReader::default();
+                        log.gaps.push(missing);
+                    }
+                    log.events.extend(fetched.events);
+                    log.unread_gaps.extend(fetched.rest);
+                }
+            }
+        }
+        self.end.unfinished = reader.unfinished();
     }
 
     /// Microseconds to add to a stamp to get uptime.
@@ -166,7 +216,7 @@ impl<'a> KmsgReader<'a> {
                 .metadata()
                 .is_ok_and(|file| file.file_type().is_char_device())
         };
-        if self.events.is_empty() || !self.source.as_ref().is_ok_and(is_the_device) {
+        if !self.source.as_ref().is_ok_and(is_the_device) {
             return 0;
         }
         let raw: Uptime = Duration::try_from(clock_gettime(ClockId::MonotonicRaw))
@@ -174,4 +224,13 @@ impl<'a> KmsgReader<'a> {
             .into();
         boot_clock().0.wrapping_sub(raw.0).cast_signed()
     }
+}
+
+fn fetch(journal: &Journal, gap: &LogGap, sequence: Sequence, log: &mut KernelLog) -> Fetched {
+    let fetched = journal.fetch(gap, sequence);
+    if let Some(error) = &fetched.error {
+        let later = "the rest of the lost kernel log is left for the health check";
+        log.journal_trouble = Some(format!("journalctl {error}; {later}"));
+    }
+    fetched
 }

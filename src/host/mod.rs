@@ -4,11 +4,15 @@
 
 mod config_file;
 mod deadline;
+mod fabric_manager;
+pub mod gpu_holders;
+pub mod hardware;
 mod journal;
 mod kmsg;
 mod lock;
 pub mod nvml;
 mod options;
+mod pci_tree;
 pub mod process;
 pub mod ring;
 pub mod store;

@@ -1,6 +1,5 @@
 //! The two options that every program takes.
 
-use std::env;
 use std::io::ErrorKind::PermissionDenied;
 use std::path::PathBuf;
 
@@ -22,26 +21,23 @@ pub struct NodeOptions {
 }
 
 impl NodeOptions {
-    /// What an empty command line would give.
-    pub fn from_environment() -> Self {
-        Self {
-            config: env::var_os(CONFIG_VARIABLE).map(PathBuf::from),
-            node: env::var(NODE_VARIABLE).ok(),
-        }
+    pub fn node(&self) -> String {
+        self.node.clone().unwrap_or_else(short_host_name)
     }
 
-    pub fn node(&self) -> String {
-        self.node.clone().unwrap_or_else(|| {
-            let host = rustix::system::uname()
-                .nodename()
-                .to_string_lossy()
-                .into_owned();
-            host.split('.').next().unwrap_or_default().to_owned()
-        })
+    /// The name that was given, if that is not simply this host's.
+    pub fn other_name(&self) -> Option<&str> {
+        self.node
+            .as_deref()
+            .filter(|name| *name != short_host_name())
     }
 
     pub fn load(&self) -> Result<Config, ConfigError> {
         config_file::load(self.config.as_deref(), &self.node())
+    }
+
+    pub fn salvage(&self) -> Config {
+        config_file::salvage(self.config.as_deref(), &self.node())
     }
 
     /// For what ordinary users run: they get the defaults if the file is closed to them.
@@ -53,4 +49,10 @@ impl NodeOptions {
             other => other,
         }
     }
+}
+
+fn short_host_name() -> String {
+    let uname = rustix::system::uname();
+    let host = uname.nodename().to_string_lossy();
+    host.split('.').next().unwrap_or_default().to_owned()
 }

@@ -1,15 +1,22 @@
 //! Keeps what each GPU shows while it answers, to name it and compare with later.
 
-use crate::checks::CheckResults;
-use crate::model::{FarEnd, Gpu, Hardware, KnownGpu, Moment, Response, Signal, State};
+use itertools::Itertools;
+
+use crate::checks::{self, CheckResults, fabric_manager};
+use crate::model::{
+    FarEnd, Gpu, GpuId, Hardware, KnownGpu, LinkIndex, Moment, Response, Signal, State, Symptom,
+};
 
 pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, now: &Moment) {
     let Hardware { host, probe } = hardware;
     // A probe that saw nothing must not make an earlier one, which did, look out of date.
     let mut not_checked = results.not_checked.iter();
-    if not_checked.all(|skipped| skipped.signal != Signal::Driver) {
+    let has_seen_the_driver = not_checked.all(|skipped| skipped.signal != Signal::Driver);
+    if has_seen_the_driver {
         state.last_probe = probe.began;
     }
+
+    state.fabric_manager = fabric_manager::updated(hardware, state, now);
 
     // With GPUs missing or hidden, NVML renumbers the rest, and the absent ones must not be forgotten.
     let sees_them_all = results.is_fit(Signal::Presence, None) && probe.hidden.is_empty();
@@ -20,6 +27,7 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
             .retain(|known| is_present(known) || host.has_passed_through(&known.id));
     }
 
+    let running_time = state.running_time();
     for gpu in probe
         .gpus
         .iter()
@@ -38,14 +46,34 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
                 });
                 state.gpus.len() - 1
             });
+        let has_lost_its_mig = state.is_held_for(Signal::Mig, &gpu.id);
         let known = &mut state.gpus[place];
         if sees_them_all {
             known.id = gpu.id.clone();
         }
         if !gpu.is_lost() {
             learn(known, gpu, now);
+            // A set-up that a repair has lost does not become normal by staying lost.
+            if !has_lost_its_mig {
+                known.settings.learn(gpu, running_time);
+            }
         }
     }
+    if has_seen_the_driver {
+        for known in &mut state.gpus {
+            known.warnings = standing_warnings(&known.id, results);
+        }
+    }
+}
+
+fn standing_warnings(gpu: &GpuId, results: &CheckResults) -> Vec<String> {
+    let warnings = results.findings.iter().filter(|it| it.drain.is_none());
+    warnings
+        .map(|warning| &warning.symptom)
+        .filter(|symptom| symptom.logged.is_none())
+        .filter(|symptom| symptom.gpu.as_ref().is_none_or(|named| named.is(gpu)))
+        .map(Symptom::headline)
+        .collect()
 }
 
 /// A reading that failed leaves the last good one in place.
@@ -56,6 +84,7 @@ fn learn(known: &mut KnownGpu, gpu: &Gpu, now: &Moment) {
 
     known.board = gpu.board.clone();
     known.reports_pending_remaps = gpu.memory.reports_pending_remaps();
+    known.has_been_in_a_fabric |= checks::has_joined(gpu);
     known.hottest_celsius = known
         .hottest_celsius
         .max(gpu.condition.celsius.value().copied());
@@ -77,19 +106,7 @@ fn learn(known: &mut KnownGpu, gpu: &Gpu, now: &Moment) {
         let read = gpu.nvlink.far_ends.get(&link).filter(is_news);
         refresh(kept, read);
     }
-
-    let counts = &mut known.counts;
-    counts.read_at = now.uptime;
-    refresh(
-        &mut counts.corrected_errors,
-        gpu.memory.corrected_errors.value(),
-    );
-    refresh(
-        &mut counts.uncorrectable_errors,
-        gpu.memory.uncorrectable_errors.value(),
-    );
-    refresh(&mut counts.pcie_replays, gpu.condition.pcie_replays.value());
-    for (counter, values) in &gpu.nvlink.counters {
-        counts.links.entry(*counter).or_default().extend(values);
-    }
+    let is_not_up = |link: &&LinkIndex| !gpu.nvlink.working().contains(*link);
+    known.links_not_up = known.links.keys().filter(is_not_up).copied().collect();
+    known.counts.learn(gpu, now.uptime);
 }

@@ -7,12 +7,12 @@ use super::holds;
 use super::reason::leading;
 use crate::checks::CheckResults;
 use crate::model::{
-    BootId, Evidence, Hold, NodeView, Record, Release, Remedy, RepairAttempt, RepairMethod, State,
-    Symptom,
+    BootId, DrainStatus, Evidence, Hold, NodeView, Record, Release, Remedy, RepairAttempt,
+    RepairMethod, RepairStage, Signal, State, Symptom, Uptime,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step {
+pub enum RepairStep {
     Begin(RepairMethod),
     Verify(RepairMethod),
     AwaitReboot,
@@ -20,23 +20,22 @@ pub enum Step {
     Nothing,
 }
 
-pub fn next_step(state: &State, boot: &BootId, view: Option<&NodeView>) -> Step {
+pub fn next_step(state: &State, boot: &BootId, view: Option<&NodeView>) -> RepairStep {
     match &state.repair {
-        Some(attempt) if attempt.boot != *boot => return Step::Verify(RepairMethod::Reboot),
-        Some(attempt) if attempt.carried_out && attempt.method == RepairMethod::Reset => {
-            return Step::Verify(RepairMethod::Reset);
+        Some(attempt) if attempt.boot != *boot => return RepairStep::Verify(RepairMethod::Reboot),
+        Some(attempt)
+            if attempt.stage != RepairStage::Begun && attempt.method == RepairMethod::Reset =>
+        {
+            return RepairStep::Verify(RepairMethod::Reset);
         }
         _ if view.is_some_and(|view| view.rebooting) && !state.holds.is_empty() => {
-            return Step::AwaitReboot;
+            return RepairStep::AwaitReboot;
         }
         // An attempt that was interrupted, or whose reboot was cancelled, starts again.
         _ => {}
     }
-    match leading(&state.holds).map(|hold| hold.drain.remedy) {
-        Some(Remedy::Reset) => Step::Begin(RepairMethod::Reset),
-        Some(Remedy::Reboot) => Step::Begin(RepairMethod::Reboot),
-        Some(Remedy::Wait | Remedy::Service) | None => Step::Nothing,
-    }
+    let method = leading(&state.holds).and_then(|hold| RepairMethod::curing(hold.drain.remedy));
+    method.map_or(RepairStep::Nothing, RepairStep::Begin)
 }
 
 /// Whether Slurm has already rebooted the node under this very reason, and the node has forgotten it.
@@ -59,12 +58,18 @@ pub fn begin(state: &mut State, method: RepairMethod, boot: &BootId) -> Vec<Reco
     state.repair = Some(RepairAttempt {
         method,
         boot: boot.clone(),
-        carried_out: false,
+        stage: RepairStage::Begun,
+        at: Uptime::default(),
     });
     state
         .holds
         .iter_mut()
         .for_each(|hold| hold.under_repair = true);
+    // However lately it was changed, this is the MIG set-up that has to come back.
+    state
+        .gpus
+        .iter_mut()
+        .for_each(|gpu| gpu.settings.accept_changes());
     vec![Record::RepairBegan { method }]
 }
 
@@ -81,11 +86,17 @@ pub fn abandon(state: &mut State, method: RepairMethod, why: String) -> Vec<Reco
     }]
 }
 
-pub fn carried_out(state: &mut State) {
-    state
-        .repair
-        .iter_mut()
-        .for_each(|attempt| attempt.carried_out = true);
+pub fn reset_is_done(state: &mut State, now: Uptime) {
+    state.fabric_manager.forget_restart();
+    if let Some(attempt) = &mut state.repair {
+        (attempt.stage, attempt.at) = (RepairStage::Done, now);
+    }
+}
+
+pub fn test_begins(state: &mut State) {
+    if let Some(attempt) = &mut state.repair {
+        attempt.stage = RepairStage::Verifying;
+    }
 }
 
 /// What a probe after the repair shows.
@@ -102,10 +113,17 @@ pub fn progress(state: &State, results: &CheckResults, method: RepairMethod) -> 
         .findings
         .iter()
         .filter_map(|finding| Some(finding.drain?.remedy));
-    if remedies.max() == Some(Remedy::Wait) || !results.saw_enough() {
+    let now = state.last_inspection.clone().unwrap_or_default();
+    let has_waited = state.repair.as_ref().map(|attempt| attempt.age(&now));
+    let is_waiting = remedies.max() == Some(Remedy::Wait) && has_waited < Some(holds::LONGEST_WAIT);
+    if is_waiting || !results.saw_enough() {
         return Progress::TooEarly;
     }
-    let holds = state.holds.iter();
+    // A lost MIG set-up keeps its own hold. Another repair would not bring it back.
+    let holds = state
+        .holds
+        .iter()
+        .filter(|hold| hold.symptom.signal != Signal::Mig);
     let uncured = holds.filter(|hold| !is_cured(hold, results, method));
     let faults: Vec<Symptom> = uncured.map(|hold| hold.symptom.clone()).collect();
     if faults.is_empty() {
@@ -176,9 +194,11 @@ pub fn fail(state: &mut State, method: RepairMethod, failure: Failure) -> Vec<Re
     let mut records = abandon(state, method, failure.why());
     for hold in state.holds.iter_mut().filter(|hold| failure.concerns(hold)) {
         // A resume from before cannot answer for the graver remedy.
-        hold.shown_by = None;
+        hold.status = DrainStatus::Unsent;
+        hold.page_due = true;
         match (&failure, method) {
             (Failure::FailedVerification(_), _) => hold.needs_a_person("failed verification"),
+            _ if hold.drain.remedy == Remedy::Wait => hold.drain.remedy = Remedy::Service,
             (_, RepairMethod::Reset) => hold.drain.remedy = hold.drain.remedy.max(Remedy::Reboot),
             (_, RepairMethod::Reboot) => hold.needs_a_person("a reboot did not help"),
         }

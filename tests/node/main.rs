@@ -5,9 +5,12 @@ mod support;
 // What each check finds, and what it must not.
 mod condition;
 mod fabric;
+mod fabric_manager;
 mod gpus;
 mod memory;
 mod nvlink;
+mod settings;
+mod without_an_xid;
 mod xids;
 
 mod field_states;
@@ -16,6 +19,7 @@ mod field_states;
 mod dry_run;
 mod hooks;
 mod site;
+mod step_report;
 
 // Whose fault it was.
 mod allocations;
@@ -23,4 +27,5 @@ mod lost_evidence;
 mod verdicts;
 
 mod bad_input;
+mod full_disks;
 mod nvml_failures;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::fs;
 use std::process::Command;
 
-use rig::{Job, Node, run};
+use rig::{Hook, Job, Node, Outcome, run, under};
 
 use crate::{UNCONTAINED_ERROR, assert_turns_jobs_away, used_node};
 
@@ -85,4 +85,83 @@ fn a_fault_that_crashed_the_node_is_blamed_after_the_boot() {
     let verdict = node.ask(&["job", "2"]);
     assert_eq!(verdict["cause"], "hardware");
     assert_eq!(verdict["root"]["code"], UNCONTAINED_ERROR);
+}
+
+/// Runs a hook that alone has this shell text for its `journalctl`.
+fn with_journalctl(body: &str, node: &Node, hook: Hook, job: &Job) -> Outcome {
+    let stub = node.script("journalctl", body);
+    let script = format!(
+        r#"mount --bind {stub:?} "$(PATH=/usr/bin:/bin command -v journalctl)" && exec "$0""#
+    );
+    let unshare = ["unshare", "--map-root-user", "--mount", "sh", "-c", &script];
+    run(&mut under(&unshare, &node.hook(hook, job)))
+}
+
+#[test]
+fn a_gap_that_the_journal_failed_to_fill_is_reported_and_read_later() {
+    for (body, complaint) in [
+        ("exec sleep 600", "did not finish"),
+        ("echo 'I/O error' >&2; exit 1", "I/O error"),
+    ] {
+        let node = node_with_an_unseen_fault();
+        journal_the_ring(&node, "kernel");
+        node.wrap_log(0);
+        let epilog = with_journalctl(body, &node, Hook::Epilog, &Job::new(2).exit(1));
+        assert!(
+            epilog.code == 0 && epilog.stderr.contains(complaint),
+            "{epilog}"
+        );
+        assert_eq!(node.ask(&["job", "2"])["cause"], "unknown");
+        with_journalctl(body, &node, Hook::Prolog, &Job::new(3)).success();
+
+        node.healthcheck().success();
+        assert_turns_jobs_away(&node, "Xid 95 GPU1");
+        assert_ne!(node.ask(&["job", "3"])["cause"], "hardware");
+    }
+}
+
+#[test]
+fn the_cause_of_a_long_flood_is_found_at_its_start() {
+    let node = node_with_an_unseen_fault();
+    (0..25_000).for_each(|_| node.log("eth0: link down"));
+    journal_the_ring(&node, "kernel");
+    node.wrap_log(0);
+    node.healthcheck().success();
+    assert_turns_jobs_away(&node, "Xid 95 GPU1");
+}
+
+const OOPS: [&str; 5] = [
+    "Oops: 0000 [#1] SMP NOPTI",
+    "RIP: 0010:kfree+0x5a/0x2e0",
+    "Call Trace:",
+    " uvm_mem_free+0x1f/0x420 [nvidia_uvm]",
+    " </TASK>",
+];
+
+#[test]
+fn an_oops_is_found_whichever_part_of_it_the_ring_has_lost() {
+    for (seen, lost) in [(0, 5), (0, 3), (1, 3), (2, 5)] {
+        let node = used_node();
+        OOPS[..seen].iter().for_each(|line| node.log(line));
+        node.healthcheck().success();
+        OOPS[seen..lost].iter().for_each(|line| node.log(line));
+        journal_the_ring(&node, "kernel");
+        node.wrap_log(0);
+        OOPS[lost..].iter().for_each(|line| node.log(line));
+        assert_turns_jobs_away(&node, "oops in the GPU driver");
+    }
+}
+
+#[test]
+fn a_pcie_error_that_crashed_the_node_is_blamed_after_the_boot() {
+    let node = used_node();
+    node.prolog(&Job::new(2)).success();
+    let error = "AER: can't recover (no error_detected callback)";
+    node.log(&format!("nvidia {}.0: {error}", node.pci(1)));
+    journal_the_ring(&node, "kernel");
+    node.boot();
+    node.prolog(&Job::new(3)).success();
+    let verdict = node.ask(&["job", "2"]);
+    assert_eq!(verdict["cause"], "hardware");
+    assert_eq!(verdict["root"]["kind"], "pcie-error");
 }

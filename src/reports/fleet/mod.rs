@@ -1,16 +1,23 @@
-//! Saved logs and accounting records of many nodes, and the statistics over them. Pure.
+//! Saved logs and accounting records of many nodes, and the statistics over them.
 
 pub mod accounting;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+pub mod input;
 pub mod logs;
 mod node_name;
+mod report;
+pub mod scan;
+pub mod show;
 mod span;
 pub mod study;
+
+use regex::Regex;
 
 use crate::model::EventName;
 
 pub use node_name::NodeName;
+pub use report::Report;
 pub use span::Span;
 
 /// Longer lines are refused, so that no input can make us hold a whole file in memory.
@@ -22,4 +29,8 @@ pub fn short_name(name: EventName) -> String {
         Some(_) => name.to_string(),
         None => name.kind.to_string(),
     }
+}
+
+pub fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
 }

@@ -54,7 +54,7 @@ pub enum BadRow {
     #[error("`{}` is not a date such as 2025-03-01 or 2025-03-01T10:00:00", excerpt(.0))]
     NotADate(String),
     #[error(
-        "`{0}` is ambiguous, as day and month could be either way round; write dates as 2025-03-01"
+        "`{0}` is ambiguous, as its day, month and year could be in another order; write dates as 2025-03-01"
     )]
     AmbiguousDate(String),
     #[error("`{}` is not a hostlist such as gpu[001-016],login1", excerpt(.0))]
@@ -311,7 +311,7 @@ impl<const N: usize> Layout<N> {
     fn is_no_row(&self, record: &ByteRecord) -> bool {
         let text = record.as_slice();
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        text == self.header.as_slice() || text.iter().all(|byte| b" \t-:=".contains(byte))
+        text == self.header.as_slice() || text.iter().all(|byte| b" \t-:=`".contains(byte))
     }
 
     /// Any fields beyond the header's width are taken to be part of the column at `wide`.

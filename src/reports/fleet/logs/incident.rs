@@ -3,23 +3,26 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::burst::{Burst, Clock, Host, Kind, Micros};
+use super::grouping::grouped;
 use super::judge::{Role, assess_live, assess_saved};
-use crate::checks::xid::{Assessed, INCIDENT_WINDOW, incidents};
+use crate::checks::xid::{Assessed, incidents};
 use crate::model::{
-    Class, ClassOverrides, EventName, GpuId, KernelEvent, Message, PciAddress, Sequence, Uptime,
+    Blame, Class, ClassOverrides, EventName, GpuId, KernelEvent, Message, PciAddress, Sequence,
+    Uptime,
 };
 
+/// Its lists are boxed, which leaves them no room to spare, as a year's logs hold very many.
 #[derive(Clone, Debug)]
 pub struct SavedIncident {
     pub host: Host,
     pub clock: Clock,
     pub began: Micros,
     /// In order of first appearance, and never empty.
-    pub lines: Vec<Line>,
+    pub lines: Box<[Line]>,
     /// The root's place in `lines`.
     root: usize,
     /// The root's device comes first.
-    pub culprits: Vec<Culprit>,
+    pub culprits: Box<[Culprit]>,
 }
 
 /// One kind of message from one device, however often it was repeated.
@@ -29,10 +32,11 @@ pub struct Line {
     pub pci: Option<PciAddress>,
     pub gpu: Option<GpuId>,
     pub class: Class,
-    pub summary: String,
+    pub blame: Option<Blame>,
+    pub summary: Box<str>,
     pub count: u64,
     /// When this kind of line first and last came, for each unbroken run of it.
-    pub runs: Vec<(Micros, Micros)>,
+    pub runs: Box<[(Micros, Micros)]>,
     pub is_echo: bool,
 }
 
@@ -58,20 +62,21 @@ impl SavedIncident {
 
 /// Dated incidents come first, in order of time.
 pub fn saved_incidents(mut bursts: Vec<Burst>, overrides: &ClassOverrides) -> Vec<SavedIncident> {
-    let order = |burst: &Burst| (burst.clock, burst.first, burst.line_number);
-    bursts.sort_by(|a, b| (&a.host, order(a)).cmp(&(&b.host, order(b))));
+    let order = |burst: &Burst| (burst.clock, burst.first, burst.place);
+    bursts.sort_unstable_by(|a, b| (&a.host, order(a)).cmp(&(&b.host, order(b))));
 
+    // From the end, so that the bursts' memory is given back as the incidents take theirs.
     let mut found = Vec::new();
-    for timeline in bursts.chunk_by_mut(|a, b| a.host == b.host && a.clock == b.clock) {
+    let is_one_timeline = |a: &Burst, b: &Burst| a.host == b.host && a.clock == b.clock;
+    while let Some(timeline) = bursts.chunk_by_mut(is_one_timeline).next_back() {
         carry_uuids_forward(timeline);
-        let mut rest = &*timeline;
-        while !rest.is_empty() {
-            let (together, later) = rest.split_at(incident_length(rest));
-            found.push(incident(together, overrides));
-            rest = later;
-        }
+        let groups = grouped(timeline).into_iter();
+        found.extend(groups.map(|group| incident(&group, overrides)));
+        let done = timeline.len();
+        bursts.truncate(bursts.len() - done);
+        bursts.shrink_to_fit();
     }
-    found.sort_by_key(|incident| (incident.clock, incident.began));
+    found.sort_unstable_by(|a, b| (a.clock, a.began, &a.host).cmp(&(b.clock, b.began, &b.host)));
     found
 }
 
@@ -85,19 +90,9 @@ fn carry_uuids_forward(timeline: &mut [Burst]) {
     }
 }
 
-fn incident_length(bursts: &[Burst]) -> usize {
-    let mut reach = bursts[0].last;
-    let follows_closely = |burst: &&Burst| {
-        let is_close = burst.first <= reach.plus(INCIDENT_WINDOW);
-        reach = reach.max(burst.last);
-        is_close
-    };
-    bursts.iter().take_while(follows_closely).count()
-}
-
-fn incident(bursts: &[Burst], overrides: &ClassOverrides) -> SavedIncident {
+fn incident(bursts: &[&Burst], overrides: &ClassOverrides) -> SavedIncident {
     let mut by_kind: BTreeMap<Kind, Vec<&Burst>> = BTreeMap::new();
-    for burst in bursts {
+    for &burst in bursts {
         by_kind.entry(burst.kind).or_default().push(burst);
     }
 
@@ -110,23 +105,25 @@ fn incident(bursts: &[Burst], overrides: &ClassOverrides) -> SavedIncident {
             kinds.push(repeats);
         }
     }
-    kinds.sort_by_key(|repeats| (repeats[0].first, repeats[0].line_number));
+    kinds.sort_by_key(|repeats| (repeats[0].first, repeats[0].place));
 
     let assess = |message: &Message| {
         let is_present = |code| {
             let mut all = by_kind.keys();
             all.any(|kind| kind.name.xid() == Some(code) && kind.pci == message.pci)
         };
-        match Role::of(message) {
+        let once = match Role::of(message) {
             Role::After(code) if is_present(code) => assess_live(message, overrides),
             _ => assess_saved(message, overrides),
-        }
+        };
+        let alike = kinds.iter().filter(|it| it[0].kind.name == message.name);
+        once.repeated(message.name.kind, alike.map(|it| count_once(it)).sum())
     };
     // The grouping is already done, so the events are simultaneous. Their numbers lead back here.
     let as_event = |(number, repeats): (u64, &&[&Burst])| KernelEvent {
         sequence: Sequence(number),
         at: Uptime(0),
-        message: repeats[0].message.clone(),
+        message: Message::clone(&repeats[0].message),
     };
     let events: Vec<KernelEvent> = (0..).zip(&kinds).map(as_event).collect();
     let judged = &incidents(&events, assess)[0];
@@ -157,7 +154,9 @@ fn incident(bursts: &[Burst], overrides: &ClassOverrides) -> SavedIncident {
 impl Line {
     fn new(judged: &Assessed, repeats: &[&Burst]) -> Self {
         let message = judged.message();
-        let uuid = repeats.iter().find_map(|burst| burst.uuid.clone());
+        let uuid = repeats
+            .iter()
+            .find_map(|burst| burst.uuid.as_deref().cloned());
         let is_an_orphan = repeats[0].kind.role.continues_an_sxid();
         Self {
             name: message.name,
@@ -167,7 +166,8 @@ impl Line {
                 ..GpuId::at(pci)
             }),
             class: judged.assessment.class,
-            summary: judged.assessment.summary.clone(),
+            blame: judged.assessment.blame,
+            summary: judged.assessment.summary.as_str().into(),
             count: if is_an_orphan { 1 } else { count_once(repeats) },
             runs: repeats
                 .iter()

@@ -25,6 +25,7 @@ pub struct ClusterBuilder {
     accounting: bool,
     configless: bool,
     timed_health_check: bool,
+    without_slurm_conf_setting: bool,
     without_gpuvet: bool,
     without_plugin: bool,
     slurm_conf: Vec<String>,
@@ -37,6 +38,12 @@ impl ClusterBuilder {
     /// Also runs slurmdbd on MariaDB, so that `sacct` works. It adds some seconds.
     pub fn accounting(mut self) -> Self {
         self.accounting = true;
+        self
+    }
+
+    /// Leaves `paths.slurm-conf` unset, so that a health check knows only what a prolog has been told.
+    pub fn without_slurm_conf_setting(mut self) -> Self {
+        self.without_slurm_conf_setting = true;
         self
     }
 
@@ -166,7 +173,10 @@ impl ClusterBuilder {
         }
         let shipped: String = settings(PLUGSTACK_CONF).collect();
         let line = shipped.replace("/usr/lib/gpuvet/spank_gpuvet.so", "{dir}/bin/libgpuvet.so");
-        let own = ["config={dir}/etc/gpuvet.toml", "gpuvet={dir}/bin/gpuvet"];
+        let own = [
+            "config={dir}/etc/gpuvet.toml",
+            "gpuvet={dir}/bin/gpuvet-step",
+        ];
         format!(
             "{line} {}",
             overridden(&own, &self.plugin_options).join(" ")
@@ -175,12 +185,12 @@ impl ClusterBuilder {
 
     /// Points the hooks at this cluster's files, since those are not in the usual places.
     fn wrap_hooks(&self, site: &Site) {
+        if !self.configless && !self.without_slurm_conf_setting {
+            site.configure(&format!("paths.slurm-conf = {:?}", site.slurm_conf()));
+        }
         for hook in Hook::ALL {
             let program = site.dir().join("bin").join(hook.program());
-            let mut variables = format!("GPUVET_CONFIG={:?}", site.config());
-            if hook == Hook::Healthcheck && !self.configless {
-                variables += &format!(" SLURM_CONF={:?}", site.slurm_conf());
-            }
+            let variables = format!("GPUVET_CONFIG={:?}", site.config());
             // slurmd gives its scripts no PATH.
             let body = format!("unset PATH\n{variables} exec {program:?}");
             write_script(site.dir().join("hooks").join(hook.program()), &body);
@@ -209,7 +219,7 @@ fn overridden<'a>(defaults: &[&'a str], chosen: &'a [String]) -> Vec<&'a str> {
 /// Puts gpuvet where every user and every Slurm root can see it.
 pub(super) fn install_gpuvet(site: &Site, put: fn(&Path, &Path)) {
     let hooks = Hook::ALL.map(Hook::program);
-    for name in ["gpuvet", PLUGIN].into_iter().chain(hooks) {
+    for name in ["gpuvet", "gpuvet-step", PLUGIN].into_iter().chain(hooks) {
         put(&built(name), &site.dir().join("bin").join(name));
     }
 }
