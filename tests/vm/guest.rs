@@ -42,6 +42,8 @@ impl Guest {
     }
 
     fn restore(&mut self) {
+        // `srun` returns before the epilog has ended.
+        self.until(r#"jobs=$(squeue -h) && [ -z "$jobs" ]"#);
         self.configure("");
         self.out("rm -f /home/alice/*; cp /opt/gpus/nvml-scenario.json /run/; gpuvet clear");
         if self.state() != "idle" {
