@@ -44,7 +44,8 @@ choose_units() {
     # None of these bears on gpuvet, and udev alone would take half of each boot.
     for unit in {getty,timers}.target {e2scrub_reap,modprobe@,ldconfig}.service \
         systemd-{logind,udevd,udev-trigger,hwdb-update,firstboot}.service \
-        systemd-udevd-{control,kernel}.socket {dev-hugepages,dev-mqueue,sys-kernel-{debug,tracing}}.mount; do
+        systemd-{udevd-{control,kernel,varlink},logind-varlink}.socket \
+        {dev-hugepages,dev-mqueue,sys-kernel-{debug,tracing}}.mount; do
         ln -s /dev/null "$units/$unit"
     done
 }

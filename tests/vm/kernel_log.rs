@@ -7,7 +7,7 @@ const RINGFUL: u32 = 1500;
 /// More than the 20,000 records that gpuvet fetches for one gap.
 const LONG_FLOOD: u32 = 24_000;
 
-/// Fills the ring with other records, slowly enough for the journal to keep them all.
+/// Pushes every Xid out of the ring, slowly enough for the journal to keep all the records.
 fn wrap_ring(guest: &mut Guest, records: u32) {
     const BATCH: u32 = 500;
     for _ in 0..records / BATCH {
@@ -15,11 +15,7 @@ fn wrap_ring(guest: &mut Guest, records: u32) {
             "echo {BATCH} >/sys/module/nvidia/parameters/flood; journalctl --sync"
         ));
     }
-    assert_eq!(
-        guest.out("dmesg | sed -n '1{/filler/!p}'"),
-        "",
-        "not wrapped"
-    );
+    assert_eq!(guest.out("dmesg | sed -n /Xid/p"), "", "still in the ring");
 }
 
 #[test]

@@ -43,6 +43,7 @@ fn an_xid_kills_a_job_and_the_node_drains_reboots_and_returns() {
 
     guest.xid(1, FELL_OFF_THE_BUS);
     guest.lose_gpu(1);
+    // As a CUDA program does when its GPU is gone.
     let told = guest.end(&victim, 1);
     println!("The job's owner reads:\n{told}");
     assert_has(&told, VERDICT);
