@@ -5,18 +5,22 @@ mod drain;
 mod inspect;
 mod jobs;
 mod repair;
+mod rescue;
 mod step;
+mod watch;
 
 use std::time::Duration;
 
 use super::inspection::Trigger;
 use super::task::Flow;
-use super::{Action, Decision, Event, Facts, Initiative, Order, operator};
+use super::{Action, Decision, Event, Facts, Initiative, Order, Wake, operator};
 use crate::model::config::CommandLine;
-use crate::model::{DueComment, JobId, JobScript, JobStep, Mode, QueuedJob, RepairMethod};
+use crate::model::{DueComment, JobId, JobScript, JobStep, Mode, QueuedJob, RepairMethod, StepId};
 use comments::{Delivery, Retries};
 use drain::{Concern, Round};
 use inspect::{Effort, Probing};
+
+pub use watch::needs_watcher;
 
 /// Slurm kills a health check after 60 s, and a drain needs some of that.
 const LONGEST_SAFE_PROBE: Duration = Duration::from_secs(40);
@@ -30,6 +34,7 @@ pub enum Stage {
     Probe(Probing),
     Observe(Duration),
     TakeIn,
+    TrustLastProbe,
     CloseDisplacedRuns(JobId),
     Page,
 
@@ -48,9 +53,22 @@ pub enum Stage {
     RequeueVictim,
     RequeueKilled(JobId),
     LeaveRequeueNote,
-    TellVictims,
-    Tell(JobId, String),
     Conclude(JobScript),
+
+    StartGrace,
+    Rescue,
+    CommentNow {
+        job: JobId,
+        writes: u8,
+    },
+    WarnJob(JobId),
+    ChooseStop(JobId, Option<StepId>),
+    Stop(JobId, rescue::Stop),
+
+    Wake(Wake),
+    SetAlarm,
+    SitOutGrace,
+    HandOver,
 
     WriteComments(Retries),
     IdentifyJob(DueComment),
@@ -86,12 +104,15 @@ pub enum Stage {
     BeginErrand,
     /// An action that nothing depends on. The words say what could not be done.
     Try(&'static str, Action),
+    /// An action that has no answer.
+    Do(Action),
 }
 
 /// Sets the agenda, or hands an answer to the stage that waits for it.
 pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
     use Stage::*;
-    let inspect = |effort, time_for_old_gaps| [Inspect(effort, time_for_old_gaps), TakeIn, Page];
+    let inspect =
+        |effort, time_for_old_gaps| [Inspect(effort, time_for_old_gaps), TakeIn, StartGrace, Page];
     // An administrator's decision covers all that has been logged up to now.
     let overrule = |stage| vec![Inspect(Effort::LogOnly, Duration::ZERO), TakeIn, stage];
     let task = &mut decision.task;
@@ -100,43 +121,41 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
         Event::Answer(answer) => return task.answers.push(answer),
         Event::JobStarts(job) => {
             task.trigger = job.map_or(Trigger::NoJob, Trigger::JobStarts);
-            let then = [SyncDrain(Concern::Holds), GateJob];
+            let then = [SyncDrain(Concern::Holds), GateJob, HandOver];
             [&inspect(Effort::QuickWithRetry, BRIEFLY)[..], &then].concat()
         }
         Event::JobEnds(job) => {
             task.trigger = job.map_or(Trigger::NoJob, Trigger::JobEnds);
             // A requeue would undo a comment that came before it.
             let then = [
-                SyncDrain(Concern::Holds),
+                SyncDrain(match decision.state.is_in_a_storm() {
+                    // The next prolog asks whether it is over, and that question is about every node.
+                    true => Concern::News,
+                    false => Concern::Holds,
+                }),
                 RequeueVictim,
                 WriteComments(Retries::Skip),
                 LeaveRequeueNote,
                 Conclude(JobScript::Epilog),
+                HandOver,
             ];
             [&inspect(Effort::Quick, BRIEFLY)[..], &then].concat()
         }
-        // The job may go on for days, so a drain does not wait for its epilog.
-        Event::StepStarts(step) => vec![
-            Observe(Duration::ZERO),
-            BeforeStep(step),
-            SyncDrain(Concern::News),
-        ],
-        Event::StepEnds(step) => vec![
-            Observe(Duration::ZERO),
-            AfterStep(step),
-            SyncDrain(Concern::News),
-        ],
+        Event::StepStarts(step) => vec![Inspect(Effort::LogOnly, Duration::ZERO), BeforeStep(step)],
+        Event::StepEnds(step) => vec![Inspect(Effort::LogOnly, Duration::ZERO), AfterStep(step)],
+        Event::WatcherWakes(why) => vec![Observe(Duration::ZERO), Wake(why)],
         Event::HealthCheck => {
             let mut agenda = Vec::new();
             // The faults that hang a driver are logged too, and must not be lost with a run that is killed
             // in its probe. But until a probe has named the GPUs, a hold could not say which it is about.
             if facts.config.timeouts.probe > LONGEST_SAFE_PROBE && !decision.state.gpus.is_empty() {
                 agenda.extend(inspect(Effort::LogOnly, Duration::ZERO));
-                agenda.extend([SyncDrain(Concern::News), TellVictims]);
+                agenda.extend([SyncDrain(Concern::News), Rescue]);
             }
             agenda.extend(inspect(Effort::Quick, THOROUGHLY));
-            agenda.extend([SyncDrain(Concern::Return), TellVictims]);
+            agenda.extend([SyncDrain(Concern::Return), Rescue, HandOver]);
             agenda.extend([BeginErrand, ConsiderRepair, WriteComments(Retries::Include)]);
+            agenda.push(SitOutGrace);
             agenda
         }
         Event::Repair(initiative) => vec![LockRepair(initiative)],
@@ -147,10 +166,14 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
             TakeIn,
             SyncDrain(Concern::Holds),
         ],
-        Event::Status => {
-            task.could_see = !decision.state.blind;
-            vec![SyncDrain(Concern::Return), BeginErrand, ConsiderRepair]
-        }
+        Event::Status => vec![
+            Inspect(Effort::LogOnly, Duration::ZERO),
+            TakeIn,
+            TrustLastProbe,
+            SyncDrain(Concern::Return),
+            BeginErrand,
+            ConsiderRepair,
+        ],
         Event::Survey => vec![SyncDrain(Concern::Holds), Inspect(Effort::Full, BRIEFLY)],
     };
     task.agenda = agenda.into();
@@ -171,7 +194,7 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
     use Stage::*;
     match stage {
         // Dry-run mode changes nothing outside the node's own records.
-        Page | SyncDrain(_) | RequeueVictim | TellVictims | WriteComments(_)
+        Page | SyncDrain(_) | RequeueVictim | Rescue | CommentNow { .. } | WriteComments(_)
             if decision.mode(facts) == Mode::DryRun =>
         {
             Ok(())
@@ -183,6 +206,10 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
         Probe(probing) => inspect::probe(probing, decision, facts),
         Observe(time_for_old_gaps) => inspect::observe(time_for_old_gaps, decision),
         TakeIn => inspect::take_in(decision, facts),
+        TrustLastProbe => {
+            decision.task.could_see = !decision.state.blind;
+            Ok(())
+        }
         CloseDisplacedRuns(job) => inspect::close_displaced_runs(job, decision),
         Page => drain::page(decision, facts),
 
@@ -199,11 +226,21 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
         RequeueRejected(job, fault) => jobs::requeue_rejected(job, &fault, decision, facts),
         Requeue(job, queued) => jobs::requeue(job, queued, decision, facts),
         RequeueVictim => jobs::requeue_victim(decision, facts),
-        RequeueKilled(job) => jobs::requeue_killed(job, decision),
+        RequeueKilled(job) => jobs::requeue_killed(job, decision, facts),
         LeaveRequeueNote => comments::leave_requeue_note(decision, facts),
-        TellVictims => jobs::tell_victims(decision, facts),
-        Tell(job, message) => jobs::tell(job, message, decision),
         Conclude(script) => jobs::conclude(script, decision, facts),
+
+        StartGrace => rescue::start_grace(decision, facts),
+        Rescue => rescue::begin(decision, facts),
+        CommentNow { job, writes } => rescue::comment(job, writes, decision, facts),
+        WarnJob(job) => rescue::warn(job, decision, facts),
+        ChooseStop(job, step) => rescue::choose_stop(job, step, decision, facts),
+        Stop(job, stop) => rescue::stop(job, stop, decision),
+
+        Wake(why) => watch::wake(why, decision, facts),
+        SetAlarm => watch::set_alarm(decision, facts),
+        SitOutGrace => watch::sit_out_grace(decision, facts),
+        HandOver => watch::hand_over(decision, facts),
 
         WriteComments(retries) => comments::write_all(retries, decision, facts),
         IdentifyJob(due) => comments::identify_job(due, decision, facts),
@@ -253,6 +290,10 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
         Try(doing, action) => {
             let reply = decision.perform(action)?;
             decision.or_complain(doing, reply);
+            Ok(())
+        }
+        Do(action) => {
+            decision.actions.push(action);
             Ok(())
         }
     }
