@@ -37,7 +37,9 @@ fn drain_command_runs_outside_the_step_that_found_the_fault() {
     let mut guest = Guest::take();
     let page = format!("{LIST_GPUS_THAT_OPEN} >/run/page.gpus; echo $$ >>/run/page.pid");
     guest.write_script("/usr/local/sbin/page", &format!("{page}; exec sleep 3600"));
-    guest.configure("drain.command = ['/usr/local/sbin/page']");
+    guest.configure(&format!(
+        "{NO_WATCHER}\ndrain.command = ['/usr/local/sbin/page']"
+    ));
     let job = guest.start_script(1, "srun train.sh step; train.sh rest");
 
     // The command never ends by itself, so a step that waited for it would not get this far.

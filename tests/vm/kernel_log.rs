@@ -37,6 +37,7 @@ fn an_xid_forged_from_user_space_does_nothing() {
 #[ignore = "needs a guest: make test-vm"]
 fn a_wrapped_ring_with_only_a_forged_xid_in_it_drains_nothing() {
     let mut guest = Guest::take();
+    guest.configure(NO_WATCHER);
     let job = guest.start(4);
     let line = guest.xid_line(3, FELL_OFF_THE_BUS);
     guest.write("/dev/kmsg", &format!("<4>{line}"));
@@ -55,6 +56,7 @@ fn a_wrapped_ring_with_only_a_forged_xid_in_it_drains_nothing() {
 #[ignore = "needs a guest: make test-vm"]
 fn a_fault_that_the_ring_has_lost_comes_from_the_journal() {
     let mut guest = Guest::take();
+    guest.configure(NO_WATCHER);
     let job = guest.start(4);
     guest.xid(2, FELL_OFF_THE_BUS);
     wrap_ring(&mut guest, RINGFUL);
@@ -68,6 +70,7 @@ fn a_fault_that_the_ring_has_lost_comes_from_the_journal() {
 #[ignore = "needs a guest: make test-vm"]
 fn a_long_flood_does_not_hide_the_fault_before_it() {
     let mut guest = Guest::take();
+    guest.configure(NO_WATCHER);
     let job = guest.start(4);
     guest.xid(3, FELL_OFF_THE_BUS);
     wrap_ring(&mut guest, LONG_FLOOD);

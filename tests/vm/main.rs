@@ -12,6 +12,8 @@ use guest::Guest;
 const FELL_OFF_THE_BUS: u32 = 79;
 /// The plugin says this once for each fault that hits a job, and at no other time.
 const VERDICT: &str = "hardware fault";
+/// For a test of what a hook makes of a record, which the watcher would otherwise read first.
+const NO_WATCHER: &str = "jobs.watch = false";
 
 #[track_caller]
 fn assert_has(text: &str, part: &str) {

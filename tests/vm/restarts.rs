@@ -26,6 +26,7 @@ fn a_hold_that_slurm_never_heard_of_survives_a_power_cut() {
 #[ignore = "needs a guest: make test-vm"]
 fn a_run_that_a_power_cut_left_open_is_attributed_from_the_journal() {
     let mut guest = Guest::take();
+    guest.configure(NO_WATCHER);
     let job = guest.start(4);
     // A real controller is on another machine, and would remember the job.
     guest.out("systemctl stop slurmctld; sync");
