@@ -23,7 +23,7 @@ C_SOURCES = $(shell find . -name target -prune -o -name '*.c' -print)
 export RUST_TEST_THREADS ?= 8
 
 .PHONY: model help build install uninstall deb rpm portable demo bench bench-fleet lint
-.PHONY: build-tests roots test test-releases test-vm test-packages test-aarch64 model
+.PHONY: build-tests roots guests test test-releases test-vm test-packages test-aarch64 model
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -68,7 +68,10 @@ build-tests:
 roots:
 	printf '%s\n' trixie forky | xargs -P 2 -I SUITE tests/cluster/mkroot.sh SUITE "$(ROOTS)/SUITE"
 
-test: ## Run every test, on this machine's Slurm
+guests:
+	printf '%s\n' $(SUITES) | xargs -I SUITE tests/vm/mkimage.sh SUITE "$(ROOTS)/SUITE-vm"
+
+test: ## Run every test that needs no guest, on this machine's Slurm
 	@$(NEED) build slurm accounting metrics outages
 	$(CARGO) test --workspace
 
