@@ -63,3 +63,34 @@ fn drain_command_runs_outside_the_step_that_found_the_fault() {
     guest.out(&format!("kill -TERM {pid}"));
     guest.until(&format!("[ ! -e /proc/{pid} ]"));
 }
+
+#[test]
+#[ignore = "needs a guest: make test-vm"]
+fn the_watcher_sleeps_outlasts_slurmd_and_stops_a_hung_step() {
+    let mut guest = Guest::take();
+    guest.configure("jobs.stop-grace = '1s'");
+    let job = guest.start_script(
+        1,
+        "srun --gpuvet-on-fault=stop train.sh step; train.sh rest",
+    );
+    let watcher = guest.out("pgrep -x gpuvet-watcher");
+    let cgroup = guest.out(&format!("cat /proc/{watcher}/cgroup"));
+    assert!(!cgroup.contains("/job_"), "it is in {cgroup}");
+    guest.out("systemctl restart slurmd");
+
+    // Whether it wakes, over several seconds in which the kernel says nothing.
+    let wake_ups = format!("grep ^voluntary /proc/{watcher}/status");
+    guest.until(&format!(
+        r#"before=$({wake_ups}); sleep 3; [ "$({wake_ups})" = "$before" ]"#
+    ));
+
+    guest.xid(0, FELL_OFF_THE_BUS);
+    guest.await_part(&job, "rest");
+    assert_has(&guest.reason(), "gpuvet: Xid 79 GPU0");
+    guest.finish_part(&job, "rest", 0);
+    guest.await_end(&job);
+    let told = guest.out(&format!("cat /home/alice/{job}.out"));
+    assert_has(&told, "Stopping step");
+    assert_eq!(told.matches(VERDICT).count(), 1, "{told}");
+    guest.until("! pgrep -x gpuvet-watcher");
+}
