@@ -12,13 +12,14 @@ PORTABLE = $(TARGET)/$(ARCH)-unknown-linux-gnu/release
 # The manual pages are written by the program itself.
 EMULATOR = $(if $(filter $(ARCH),$(shell uname -m)),,qemu-$(ARCH) -L /usr/$(ARCH)-linux-gnu)
 PEER = $(abspath $(TARGET)/tools/peer)
+PTXAS = $(abspath $(TARGET)/tools/ptxas)
 NEED = tests/cluster/packages.sh install
 SCRIPTS = .ci/run etc/retry.sbatch $(shell find . -name target -prune -o -name '*.sh' -print)
 
 # Most tests wait for a Slurm cluster of their own, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 8
 
-.PHONY: model help build install uninstall deb rpm portable demo bench bench-fleet lint
+.PHONY: model help build install uninstall deb rpm portable demo bench bench-fleet lint ptx check-ptx
 .PHONY: build-tests roots test test-releases test-packages test-aarch64 model
 
 help: ## List these targets
@@ -83,9 +84,18 @@ test-aarch64: ## Run the node's tests for aarch64, under qemu
 model: ## Drive the planner through five million random steps (MODEL_STEPS, MODEL_SEED)
 	MODEL_STEPS=$${MODEL_STEPS:-5000000} $(CARGO) test --lib hooks::simulation -- --nocapture
 
-lint: ## Run rustfmt, clippy and shellcheck, and compare the Slurm bindings with bindgen's
+lint: check-ptx ## Run rustfmt, clippy, shellcheck and check-ptx, and compare the Slurm bindings with bindgen's
 	@$(NEED) build lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
 	shellcheck $(SCRIPTS)
 	slurm-sys/check-bindings.sh
+
+ptx: ## Compile kernels/kernels.c into the PTX that is checked in
+	@$(NEED) kernels
+	kernels/ptx.sh build
+
+check-ptx: ## Fail if that PTX is out of date, or if NVIDIA's ptxas refuses it
+	@$(NEED) kernels
+	packaging/venv.sh "$(PTXAS)" nvidia-cuda-nvcc-cu12==12.9.86
+	kernels/ptx.sh check "$$(find "$(PTXAS)" -type f -name ptxas)"

@@ -26,6 +26,7 @@ pub use reports::fleet::fuzzing;
 #[doc(hidden)]
 pub fn run_cli() -> ExitCode {
     host::nvml::serve_if_asked();
+    host::cuda::serve_if_asked();
     cli::main()
 }
 
@@ -37,5 +38,6 @@ pub fn run_step() -> ExitCode {
 #[doc(hidden)]
 pub fn run_hook(hook: Hook) -> ExitCode {
     host::nvml::serve_if_asked();
+    host::cuda::serve_if_asked();
     hook.main()
 }

@@ -16,7 +16,9 @@ mod recovery;
 mod remap;
 mod results;
 mod settings;
+pub mod test;
 mod thermal;
+pub mod topology;
 mod wiring;
 pub mod xid;
 

@@ -119,6 +119,12 @@ impl CheckResults {
             .retain(|skipped| !disabled.contains(&skipped.check));
     }
 
+    pub fn absorb(&mut self, other: &Self) {
+        self.findings.extend_from_slice(&other.findings);
+        self.fit.extend_from_slice(&other.fit);
+        self.not_checked.extend_from_slice(&other.not_checked);
+    }
+
     pub fn is_fit(&self, signal: Signal, gpu: Option<&GpuId>) -> bool {
         let covers =
             |read: &Option<GpuId>| read.is_none() || GpuId::same_subject(read.as_ref(), gpu);

@@ -62,21 +62,21 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-enum Verdict {
+pub(super) enum Verdict {
     Healthy,
     Warning,
     Drain,
 }
 
 #[derive(Serialize)]
-struct Report {
-    node: String,
-    gpus: usize,
-    verdict: Verdict,
+pub(super) struct Report {
+    pub node: String,
+    pub gpus: usize,
+    pub verdict: Verdict,
     remedy: Option<Remedy>,
-    reason: Option<String>,
-    findings: Vec<Line>,
-    not_checked: Vec<NotChecked>,
+    pub reason: Option<String>,
+    pub findings: Vec<Line>,
+    pub not_checked: Vec<NotChecked>,
     disabled: Vec<Check>,
     #[serde(skip)]
     passed: Vec<(Check, usize)>,
@@ -91,11 +91,11 @@ struct Report {
 }
 
 #[derive(Serialize)]
-struct Line {
+pub(super) struct Line {
     check: Check,
     signal: Signal,
     severity: Verdict,
-    message: String,
+    pub message: String,
     gpu: Option<GpuId>,
     code: Option<u32>,
     remedy: Option<Remedy>,
@@ -147,7 +147,7 @@ impl Line {
 
 impl Report {
     /// The snapshot's state has already taken its observation in.
-    fn new(snapshot: Snapshot, results: CheckResults, verbose: bool) -> Self {
+    pub fn new(snapshot: Snapshot, results: CheckResults, verbose: bool) -> Self {
         let Snapshot {
             node,
             observation,
@@ -224,7 +224,7 @@ impl Report {
     }
 
     /// What "healthy" does not cover: " (not checked: fabric; partly checked: ecc)".
-    fn caveat(&self) -> String {
+    pub fn caveat(&self) -> String {
         let skipped = self.not_checked.iter().map(|skipped| skipped.check);
         let (partly, wholly): (Vec<Check>, Vec<Check>) = skipped
             .chain(self.disabled.iter().copied())
@@ -247,7 +247,7 @@ impl Report {
         self.passed.iter().any(|(passed, _)| *passed == check)
     }
 
-    fn write_checks(&self, f: &mut fmt::Formatter) -> fmt::Result {
+    pub fn write_checks(&self, f: &mut fmt::Formatter) -> fmt::Result {
         for line in &self.findings {
             let (style, word) = if line.severity == Verdict::Drain {
                 (BAD, "FAIL")
@@ -342,6 +342,7 @@ fn good_news(check: Check) -> &'static str {
         Check::Ecc => "no new memory errors",
         Check::Recovery => "none asked for",
         Check::Xid => "no new fault in the kernel log",
+        Check::Test => "real work came out right",
         Check::Thermal => "no slowdown",
         Check::Pcie => "no worse than before",
         Check::Settings => "unchanged",

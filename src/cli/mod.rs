@@ -1,5 +1,6 @@
 //! The `gpuvet` command: one file for each subcommand.
 
+mod bandwidth;
 mod check;
 mod clear;
 mod fleet;
@@ -12,6 +13,7 @@ mod repair;
 mod setup;
 mod snapshot;
 mod status;
+mod test;
 mod views;
 
 use std::io::Write;
@@ -47,6 +49,8 @@ struct Common {
 enum Command {
     /// Judge this node as a prolog would, and change nothing
     Check(check::Arguments),
+    /// Check this node, and then put its idle GPUs, or this job's, to work
+    Test(test::Arguments),
     /// Show what holds this node, since when, and what happens next
     Status,
     /// Say whether a GPU killed a job
@@ -86,6 +90,7 @@ pub fn main() -> ExitCode {
     let Cli { command, common } = Cli::parse();
     let outcome = match command {
         Command::Check(arguments) => check::run(&arguments, &common),
+        Command::Test(arguments) => test::run(&arguments, &common),
         Command::Status => status::run(&common),
         Command::Job(arguments) => job::run(&arguments, &common),
         Command::History(arguments) => history::run(&arguments, &common),

@@ -16,6 +16,8 @@ pub struct DryRun<'a> {
     pub complaints: Vec<String>,
     /// What the orders withheld so far would have made of the node's drain.
     outage: Option<Option<Outage>>,
+    is_aloud: bool,
+    is_a_repair: bool,
 }
 
 impl<'a> DryRun<'a> {
@@ -23,13 +25,23 @@ impl<'a> DryRun<'a> {
         Self::of(Real::new(node, config, |_| {}))
     }
 
-    pub(super) fn of(mut real: Real<'a>) -> Self {
+    pub fn of(mut real: Real<'a>) -> Self {
         Self {
             state: real.store.read(),
             real,
             withheld: Vec::new(),
             complaints: Vec::new(),
             outage: None,
+            is_aloud: false,
+            is_a_repair: false,
+        }
+    }
+
+    /// Passes on what the decisions have to say, for work that takes long.
+    pub fn aloud(self) -> Self {
+        Self {
+            is_aloud: true,
+            ..self
         }
     }
 
@@ -40,6 +52,7 @@ impl<'a> DryRun<'a> {
             Some(match action {
                 Action::Page(_) => "start drain.command".into(),
                 Action::StartRepair => "start a repair".into(),
+                Action::Test(_) => "run the full GPU test".into(),
                 Action::Run { command, .. } => format!("run {command}"),
                 Action::Order { order, .. } => match order {
                     Order::Drain(reason) => format!("drain {node} with \"{reason}\""),
@@ -110,10 +123,11 @@ impl Executor for DryRun<'_> {
         let mut decision = policy::decide(event, &self.state, task, &self.real.facts());
         self.state = decision.state.clone();
         // What follows a reset or a test depends on the GPUs, and cannot be known without it.
-        if let Some(run) = decision
-            .actions
-            .pop_if(|action| matches!(action, Action::Run { .. }))
-        {
+        self.is_a_repair |= matches!(event, Event::Repair(_));
+        if let Some(run) = decision.actions.pop_if(|action| match action {
+            Action::Test(_) => self.is_a_repair,
+            other => matches!(other, Action::Run { .. }),
+        }) {
             self.withheld.push(run);
             decision.actions.push(Action::Exit(Exit::Pass));
         }
@@ -124,8 +138,10 @@ impl Executor for DryRun<'_> {
         match &action {
             Action::Probe(_)
             | Action::Observe { .. }
+            | Action::Test(_)
             | Action::Sleep(_)
             | Action::FindGpuHolders => self.real.perform(action, state),
+            Action::Say(_) if self.is_aloud => self.real.perform(action, state),
             Action::Ask { question, .. } => self.ask(action.clone(), question, state),
             Action::Lock {
                 name: LockName::Repair,

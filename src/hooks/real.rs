@@ -13,7 +13,7 @@ use super::syslog::Syslog;
 use super::{Executor, errands, metrics, site, watcher};
 use crate::host::hardware::Inspector;
 use crate::host::store::{Store, history};
-use crate::host::{Deadline, Lock, boot_clock, gpu_holders, sysfs};
+use crate::host::{Deadline, Lock, boot_clock, cuda, gpu_holders, sysfs};
 use crate::model::config::Config;
 use crate::model::{HistoryEntry, Moment, State, printable};
 use crate::policy::{self, Action, ActionError, Answer, Decision, Event, Facts, LockName, Task};
@@ -84,6 +84,7 @@ impl<'a> Real<'a> {
         self.config.paths.run_dir().join(match name {
             LockName::Turn => "slurm.lock",
             LockName::Repair => "repair.lock",
+            LockName::Test => "test.lock",
             LockName::Rescue => "rescue.lock",
             LockName::DrainCommand => "drain-command.log",
         })
@@ -153,6 +154,7 @@ impl Executor for Real<'_> {
                 let observation = self.inspector.observe(time_for_old_gaps, state);
                 Answer::Observation(observation.map(Rc::new).map_err(failed))
             }
+            Action::Test(trials) => Answer::Attempts(cuda::run(self.config, &trials)),
             Action::Sleep(pause) => {
                 std::thread::sleep(pause);
                 Answer::Done(Ok(()))

@@ -1,9 +1,10 @@
-//! This machine: NVML, the kernel log, `/proc` and `/sys`, the files on disk, and child processes.
+//! This machine: NVML, CUDA, the kernel log, `/proc` and `/sys`, the files on disk, and child processes.
 //!
 //! Nothing here waits without a limit, but for the watcher's sleep in `changes`.
 
 pub mod changes;
 mod config_file;
+pub mod cuda;
 mod deadline;
 mod fabric_manager;
 pub mod gpu_holders;

@@ -32,6 +32,7 @@ pub enum Check {
     Xid,
     Thermal,
     Pcie,
+    Test,
     Settings,
 }
 
@@ -68,6 +69,12 @@ pub enum Signal {
     Throttling,
     PcieLink,
     PcieReplays,
+    Cuda,
+    MemoryPattern,
+    Compute,
+    Copies,
+    Bandwidth,
+    Multicast,
     Mig,
 }
 
@@ -89,6 +96,12 @@ impl Signal {
             Self::RecoveryAction => Check::Recovery,
             Self::KernelLog | Self::LogCoverage => Check::Xid,
             Self::Temperature | Self::Throttling => Check::Thermal,
+            Self::Cuda
+            | Self::MemoryPattern
+            | Self::Compute
+            | Self::Copies
+            | Self::Bandwidth
+            | Self::Multicast => Check::Test,
             Self::PcieLink | Self::PcieReplays => Check::Pcie,
             Self::Mig => Check::Settings,
         }
@@ -107,6 +120,7 @@ impl Signal {
             Check::Recovery => "driver",
             Check::Xid => "log",
             Check::Thermal => "thermal",
+            Check::Test => "test",
             Check::Pcie => "PCIe",
             Check::Settings => "setting",
         }

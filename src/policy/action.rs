@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::model::config::CommandLine;
-use crate::model::{AccountedRun, Depth, Hold, JobId, QueuedJob, Uptime};
+use crate::model::{AccountedRun, Depth, Hold, JobId, QueuedJob, Trial, Uptime};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -14,6 +14,8 @@ pub enum Action {
         /// How long the journal may take over gaps that earlier hooks left unread.
         time_for_old_gaps: Duration,
     },
+    /// Puts the GPUs to work, with a process for each trial, side by side.
+    Test(Vec<Trial>),
     Sleep(Duration),
     Lock {
         name: LockName,
@@ -55,6 +57,8 @@ pub enum LockName {
     /// The turn to change the node in Slurm.
     Turn,
     Repair,
+    /// A hook's turn to test the GPUs.
+    Test,
     /// The turn to tell running jobs and to stop their steps.
     Rescue,
     /// Each `drain.command` shares it for as long as it runs.

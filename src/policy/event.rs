@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::model::{
-    AccountedRun, ClusterNode, ControllerStart, Hardware, Job, JobStep, Moment, NodeView,
-    Observation, QueuedJob, RunningStep,
+    AccountedRun, Attempt, ClusterNode, ControllerStart, Hardware, Job, JobStep, Moment, NodeView,
+    Observation, QueuedJob, RunningStep, TestRequest,
 };
 
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ pub enum Event {
     Pause(Duration),
     /// Inspects and drains as a job's hook does, with no job.
     Check,
+    /// The same, with real work on the GPUs.
+    Test(TestRequest),
     /// What a health check does if its probe finds nothing new.
     Status,
     /// Reads everything about the node, and judges nothing.
@@ -52,6 +54,8 @@ pub enum Answer {
     /// `None` on a node that has, had and expects no GPU.
     Probe(Reply<Option<Rc<(Moment, Hardware)>>>),
     Observation(Reply<Rc<Observation>>),
+    /// At least one for each trial.
+    Attempts(Vec<Attempt>),
     ControllerStart(Reply<ControllerStart>),
     Node(Reply<NodeView>),
     Cluster(Reply<Vec<ClusterNode>>),

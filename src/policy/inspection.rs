@@ -136,6 +136,30 @@ pub fn take_in(
     (results, records)
 }
 
+/// For what the GPU test found, which comes with neither a probe nor the log.
+pub fn take_in_test(
+    state: &mut State,
+    results: &CheckResults,
+    now: &Moment,
+    policy: &Policy,
+) -> Vec<Record> {
+    let seen = holds::Inspection {
+        now,
+        hardware: None,
+        policy,
+        results,
+        events: &[],
+    };
+    let mut records = Vec::new();
+    let graver = holds::update(state, &seen, &mut records);
+    let errors = graver
+        .iter()
+        .filter_map(|hold| GpuError::probed(hold, &graver, now));
+    let errors: Vec<GpuError> = errors.collect();
+    records.extend(runs::update(state, &Trigger::NoJob, &errors, None, now));
+    records
+}
+
 /// For lines from the journal, which come with no probe. Milder faults than `least` raise no hold.
 fn take_in_events(
     state: &mut State,

@@ -11,6 +11,7 @@ mod baseline;
 mod budget;
 mod drain;
 mod event;
+mod gpu_test;
 mod holds;
 mod inspection;
 mod operator;

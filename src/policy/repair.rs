@@ -167,7 +167,7 @@ pub enum Failure {
     NoCure(String),
     /// These faults are still there, or are back.
     Persists(Vec<Symptom>),
-    /// The GPUs read well, yet fail the site's own test. No later reading may overrule that.
+    /// The GPUs read well, yet fail a test under load. No later reading may overrule that.
     FailedVerification(String),
 }
 

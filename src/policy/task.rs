@@ -10,8 +10,9 @@ use super::{
     Action, Answer, Decision, DrainOwner, Exit, Facts, Order, Question, RepairStep, Reply,
 };
 use crate::checks::CheckResults;
+use crate::checks::test::TestResults;
 use crate::model::{
-    ControllerStart, Mode, NodeView, Observation, QueuedJob, RepairMethod, Run, Uptime,
+    ControllerStart, GpuTest, Mode, NodeView, Observation, QueuedJob, RepairMethod, Run, Uptime,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -30,6 +31,8 @@ pub struct Task {
     pub(super) view: Option<NodeView>,
     /// Whether the last inspection could read both the GPUs and the log.
     pub(super) could_see: bool,
+    /// A process tests the GPUs once at most.
+    pub(super) has_tested: bool,
     /// Every stop that was due by then has been tried.
     pub(super) rescue_began: Option<Uptime>,
     pub(super) exit: Exit,
@@ -37,6 +40,7 @@ pub struct Task {
     /// The last inspection, and what the checks made of it.
     pub observation: Option<Rc<Observation>>,
     pub results: Option<Rc<CheckResults>>,
+    pub gpu_test: Option<Rc<(GpuTest, TestResults)>>,
     /// What a repair would do next, once that has been considered.
     pub repair_step: Option<RepairStep>,
     pub blocker: Option<Blocker>,

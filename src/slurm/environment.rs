@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 
 use super::gres;
-use crate::model::{GpuRequest, Job};
+use crate::model::{GpuRequest, Job, TestRequest, TestScope, TestSize};
 
 /// `None` when the program was not started by Slurm.
 pub fn job(node: &str) -> Option<Job> {
@@ -34,6 +34,29 @@ pub fn job(node: &str) -> Option<Job> {
         exit: variable("SLURM_JOB_EXIT_CODE2"),
         slurm_conf: env::var_os("SLURM_CONF").map(PathBuf::from),
     })
+}
+
+/// What `gpuvet test` may use, in a job or outside one.
+pub fn test_request(size: TestSize) -> TestRequest {
+    let job = variable("SLURM_JOB_ID").parse().ok();
+    let scope = match env::var("CUDA_VISIBLE_DEVICES") {
+        Ok(names) => TestScope::Visible(
+            names
+                .split_terminator(',')
+                .map(|name| name.trim().to_owned())
+                .collect(),
+        ),
+        Err(_) if job.is_some() => TestScope::Allocated,
+        Err(_) => TestScope::Free,
+    };
+    TestRequest { size, job, scope }
+}
+
+/// Whether the step's first task on this node has the same GPUs as this one, and so speaks for both.
+pub fn is_a_spare_task() -> bool {
+    let number = |name| variable(name).parse().unwrap_or(0);
+    let own_gpus = variable("CUDA_VISIBLE_DEVICES").split(',').count();
+    number("SLURM_LOCALID") > 0 && own_gpus >= number("SLURM_GPUS_ON_NODE")
 }
 
 /// See [`gres::gpus_are_exclusive`].

@@ -3,7 +3,7 @@
 #
 # Names the Debian or Ubuntu packages that this machine lacks. `check` then fails; `install`
 # installs them, through sudo unless run as root, and neither starts nor enables any daemon.
-# Groups: build, slurm, accounting, metrics, outages, roots, lint, packages, aarch64, bench.
+# Groups: build, slurm, accounting, metrics, outages, roots, lint, kernels, packages, aarch64, bench.
 set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin
 [ $# -ge 2 ] || { sed -n '2,6s/^# \{0,1\}//p' "$0" >&2; exit 2; }
@@ -19,6 +19,7 @@ declare -A groups=(
     [outages]="strace:strace faketime:faketime systemd:journalctl systemd-journal-remote"
     [roots]="debootstrap:debootstrap debian-archive-keyring"
     [lint]="shellcheck:shellcheck libslurm-dev libclang-dev"
+    [kernels]="clang:clang python3:python3 python3-venv"
     [packages]="python3:python3 python3-venv rpm:rpmbuild dpkg:dpkg-deb"
     [aarch64]="qemu-user:qemu-aarch64 libc6-arm64-cross"
     [bench]="python3:python3 python3-venv time"

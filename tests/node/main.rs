@@ -6,6 +6,7 @@ mod support;
 mod condition;
 mod fabric;
 mod fabric_manager;
+mod gpu_test;
 mod gpus;
 mod memory;
 mod nvlink;

@@ -5,6 +5,7 @@ mod bandwidth;
 mod clear;
 mod controller;
 mod drain_command;
+mod gpu_test;
 mod history;
 mod holds;
 mod pause;

@@ -43,6 +43,7 @@ pub struct Shadow {
     pub has_met_an_outage: bool,
     pub has_requeued: bool,
     pub has_probed: bool,
+    pub has_failed_a_test: bool,
 }
 
 pub struct Simulated<'a> {
@@ -87,6 +88,7 @@ impl Executor for Simulated<'_> {
         Some(match action {
             Action::Probe(_) => self.probe(state),
             Action::Observe { .. } => self.observe(state),
+            Action::Test(trials) => self.test_gpus(&trials),
             Action::Sleep(pause) => {
                 self.shadow.busy_until = self.world.now + pause;
                 done

@@ -12,7 +12,7 @@ use super::referee::Promise;
 use super::steps::StepName;
 use super::world::{Visit, World};
 use crate::hooks::Process;
-use crate::model::{Evidence, JobId, Remedy, RepairMethod};
+use crate::model::{Evidence, Job, JobId, Remedy, RepairMethod};
 use crate::policy::{self, Action, Exit, Initiative, Order, Wake, reason};
 use crate::testing::job;
 
@@ -277,7 +277,10 @@ impl Life {
     pub fn start(&mut self, program: Program) {
         let event = match program {
             Program::Prolog(id) => policy::Event::JobStarts(Some(job(id.0))),
-            Program::Epilog(id) => policy::Event::JobEnds(Some(job(id.0))),
+            Program::Epilog(id) => policy::Event::JobEnds(Some(Job {
+                exit: format!("{}:0", id.0 / 2 % 2),
+                ..job(id.0)
+            })),
             Program::StepStart(name) => {
                 policy::Event::StepStarts(self.world.as_the_plugin_sees(name))
             }

@@ -8,6 +8,7 @@ mod disk;
 mod events;
 mod executor;
 mod flaws;
+mod gpu_test;
 mod life;
 mod machine;
 mod referee;

@@ -17,7 +17,7 @@ use super::referee::Referee;
 use super::steps::Step;
 use super::watcher::Watcher;
 use super::{BUDGET, Time};
-use crate::model::config::{Allow, CommandLine, Config};
+use crate::model::config::{Allow, CommandLine, Config, TestMoment};
 use crate::model::{Cause, Mode, Record, Release, Remedy, State};
 use crate::policy::{ActionError, Answer, Decision, Event, LockName, Order, Reply};
 
@@ -71,6 +71,9 @@ pub enum Visit {
     HeldOnABadDisk,
     CopiesMerged,
     StepStopped,
+    TestFailedOnce,
+    TestFailedAgain,
+    RepairWasTested,
     DrainedByTheWatcher,
 }
 
@@ -88,6 +91,7 @@ pub struct World {
     pub slurm_lock: Lock,
     pub repair_lock: Lock,
     pub rescue_lock: Lock,
+    pub test_lock: Lock,
     pub repair_is_wanted: bool,
     pub watcher: Option<Watcher>,
     pub steps: Vec<Step>,
@@ -113,6 +117,13 @@ impl World {
         config.repair.allow = allows[dice.usize(..allows.len())];
         config.jobs.watch = dice.u8(..4) != 0;
         config.repair.verify_command = dice.bool().then(|| command("/verify"));
+        if seed % 4 == 3 {
+            config.test.when = vec![
+                TestMoment::Prolog,
+                TestMoment::FailedJob,
+                TestMoment::Repair,
+            ];
+        }
         Self {
             now: Duration::from_secs(3600),
             config,
@@ -126,6 +137,7 @@ impl World {
             slurm_lock: Lock::default(),
             repair_lock: Lock::default(),
             rescue_lock: Lock::default(),
+            test_lock: Lock::default(),
             repair_is_wanted: false,
             watcher: None,
             steps: Vec::new(),
@@ -163,6 +175,7 @@ impl World {
         match name {
             LockName::Turn if !self.has_flaw(Flaw::HooksDoNotTakeTurns) => Some(&self.slurm_lock),
             LockName::Repair => Some(&self.repair_lock),
+            LockName::Test => Some(&self.test_lock),
             LockName::Rescue => Some(&self.rescue_lock),
             LockName::Turn | LockName::DrainCommand => None,
         }

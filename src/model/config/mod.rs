@@ -29,6 +29,7 @@ pub struct Config {
     pub drain: Drain,
     pub jobs: Jobs,
     pub repair: Repair,
+    pub test: Test,
     /// Overrides have the shape of the whole file, so their mistakes are reported in the same way.
     nodes: Vec<toml::Spanned<Config>>,
     #[serde(rename = "match", deserialize_with = "values::hostlist")]
@@ -63,6 +64,8 @@ pub struct Paths {
     pub state_dir: PathBuf,
     #[serde(deserialize_with = "values::library")]
     pub nvml_library: PathBuf,
+    #[serde(deserialize_with = "values::library")]
+    pub cuda_library: PathBuf,
     #[serde(deserialize_with = "values::absolute")]
     pub slurm_bin_dir: Option<PathBuf>,
     #[serde(deserialize_with = "values::absolute")]
@@ -77,6 +80,7 @@ impl Default for Paths {
             host_root: "/".into(),
             state_dir: "/var/lib/gpuvet".into(),
             nvml_library: "libnvidia-ml.so.1".into(),
+            cuda_library: "libcuda.so.1".into(),
             slurm_bin_dir: None,
             slurm_conf: None,
             metrics_file: None,
@@ -99,6 +103,7 @@ impl Paths {
             &mut self.host_root,
             &mut self.state_dir,
             &mut self.nvml_library,
+            &mut self.cuda_library,
         ];
         for path in required
             .into_iter()
@@ -241,6 +246,34 @@ impl Default for Repair {
             verify_command: None,
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Test {
+    #[serde(deserialize_with = "values::words")]
+    pub when: Vec<TestMoment>,
+    /// For each step on each GPU.
+    #[serde(deserialize_with = "values::deadline")]
+    pub timeout: Duration,
+}
+
+impl Default for Test {
+    fn default() -> Self {
+        Self {
+            when: Vec::new(),
+            timeout: Duration::from_secs(2 * 60),
+        }
+    }
+}
+
+/// When a hook puts the GPUs to work.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TestMoment {
+    Prolog,
+    FailedJob,
+    Repair,
 }
 
 /// The most that gpuvet may do to a node without being asked.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::comments::Retries;
 use super::drain::Concern;
 use super::inspect::{self, Effort};
-use super::{BRIEFLY, Stage};
+use super::{BRIEFLY, Stage, gpu_test};
 use crate::model::{JobId, JobScript, Mode, QueuedJob, Rejection, Run};
 use crate::policy::attribution::{comment, wording};
 use crate::policy::inspection::Trigger;
@@ -39,6 +39,18 @@ pub fn gate(decision: &mut Decision, facts: &Facts) -> Flow {
             Stage::GateJob,
         ])?;
         return inspect::probe_regardless(Effort::QuickWithRetry, BRIEFLY, decision, facts);
+    }
+    if let Some(test) = gpu_test::before_job(decision, facts) {
+        // Work can bring out a fault that only the driver reports.
+        decision.then([
+            Stage::Inspect(Effort::Quick, BRIEFLY),
+            Stage::TakeIn,
+            Stage::StartGrace,
+            Stage::Page,
+            Stage::SyncDrain(Concern::Holds),
+            Stage::GateJob,
+        ])?;
+        return decision.then(test);
     }
     decision.then([comments])
 }

@@ -2,6 +2,7 @@
 
 mod comments;
 mod drain;
+mod gpu_test;
 mod inspect;
 mod jobs;
 mod repair;
@@ -11,11 +12,15 @@ mod watch;
 
 use std::time::Duration;
 
+use super::gpu_test::Round as TestingRound;
 use super::inspection::Trigger;
 use super::task::Flow;
 use super::{Action, Decision, Event, Facts, Initiative, Order, Wake, operator};
-use crate::model::config::CommandLine;
-use crate::model::{DueComment, JobId, JobScript, JobStep, Mode, QueuedJob, RepairMethod, StepId};
+use crate::model::config::{CommandLine, TestMoment};
+use crate::model::{
+    DueComment, GpuTest, Job, JobId, JobScript, JobStep, Mode, QueuedJob, RepairMethod, StepId,
+    TestRequest, TestSize,
+};
 use comments::{Delivery, Retries};
 use drain::{Concern, Round};
 use inspect::{Effort, Probing};
@@ -37,6 +42,11 @@ pub enum Stage {
     TrustLastProbe,
     CloseDisplacedRuns(JobId),
     Page,
+
+    TestAfterJob(Job),
+    AwaitTurnToTest(TestMoment, TestRequest),
+    TestGpus(gpu_test::Occasion, TestRequest),
+    TestRound(gpu_test::Occasion, GpuTest, TestingRound),
 
     SyncDrain(Concern),
     TakeTurn {
@@ -93,6 +103,8 @@ pub enum Stage {
         method: RepairMethod,
         has_passed_test: bool,
     },
+    BeginGpuTest(RepairMethod),
+    EndGpuTest(RepairMethod),
     BeginTest(RepairMethod, CommandLine),
     Test(RepairMethod, CommandLine),
 
@@ -125,7 +137,13 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
             [&inspect(Effort::QuickWithRetry, BRIEFLY)[..], &then].concat()
         }
         Event::JobEnds(job) => {
-            task.trigger = job.map_or(Trigger::NoJob, Trigger::JobEnds);
+            let mut test = Vec::new();
+            match job {
+                Some(job) if gpu_test::is_due_after(&job, facts) => {
+                    test = vec![Inspect(Effort::Quick, BRIEFLY), TakeIn, TestAfterJob(job)];
+                }
+                job => task.trigger = job.map_or(Trigger::NoJob, Trigger::JobEnds),
+            }
             // A requeue would undo a comment that came before it.
             let then = [
                 SyncDrain(match decision.state.is_in_a_storm() {
@@ -139,7 +157,7 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
                 Conclude(JobScript::Epilog),
                 HandOver,
             ];
-            [&inspect(Effort::Quick, BRIEFLY)[..], &then].concat()
+            [&test[..], &inspect(Effort::Quick, BRIEFLY), &then].concat()
         }
         Event::StepStarts(step) => vec![Inspect(Effort::LogOnly, Duration::ZERO), BeforeStep(step)],
         Event::StepEnds(step) => vec![Inspect(Effort::LogOnly, Duration::ZERO), AfterStep(step)],
@@ -164,6 +182,15 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
         Event::Check => vec![
             Inspect(Effort::Quick, BRIEFLY),
             TakeIn,
+            SyncDrain(Concern::Holds),
+        ],
+        Event::Test(request) => vec![
+            match request.size {
+                TestSize::Quick => Inspect(Effort::Quick, BRIEFLY),
+                TestSize::Full => Inspect(Effort::Full, BRIEFLY),
+            },
+            TakeIn,
+            TestGpus(None, request),
             SyncDrain(Concern::Holds),
         ],
         Event::Status => vec![
@@ -212,6 +239,11 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
         }
         CloseDisplacedRuns(job) => inspect::close_displaced_runs(job, decision),
         Page => drain::page(decision, facts),
+
+        TestAfterJob(job) => gpu_test::after_job(job, decision, facts),
+        AwaitTurnToTest(moment, request) => gpu_test::await_turn(moment, request, decision, facts),
+        TestGpus(occasion, request) => gpu_test::begin(occasion, &request, decision, facts),
+        TestRound(occasion, test, round) => gpu_test::round(occasion, test, round, decision, facts),
 
         SyncDrain(concern) => drain::sync(concern, decision, facts),
         TakeTurn {
@@ -265,6 +297,8 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
             method,
             has_passed_test,
         } => repair::verify(method, has_passed_test, decision, facts),
+        BeginGpuTest(method) => repair::begin_gpu_test(method, decision),
+        EndGpuTest(method) => repair::end_gpu_test(method, decision),
         BeginTest(method, command) => repair::begin_test(method, command, decision),
         Test(method, command) => repair::test(method, command, decision),
 

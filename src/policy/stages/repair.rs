@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::drain::Concern;
 use super::inspect::Effort;
-use super::{BRIEFLY, Stage};
-use crate::model::config::CommandLine;
-use crate::model::{Mode, RepairMethod};
+use super::{BRIEFLY, Stage, gpu_test};
+use crate::model::config::{CommandLine, TestMoment};
+use crate::model::{Mode, RepairMethod, TestRequest, TestScope, TestSize};
 use crate::policy::repair::{self, Failure, Progress};
 use crate::policy::task::{Flow, answer, ask};
 use crate::policy::{
@@ -255,6 +255,9 @@ pub fn verify(
     match repair::progress(&decision.state, &results, method) {
         Progress::TooEarly => stop(None, decision),
         Progress::Persists(faults) => fail(method, Failure::Persists(faults), decision),
+        Progress::Cured if gpu_test::is_due_after_repair(decision, facts) => {
+            decision.then([Stage::BeginErrand, Stage::BeginGpuTest(method)])
+        }
         Progress::Cured => match facts.config.repair.verify_command.clone() {
             Some(command) if !has_passed_test => {
                 decision.then([Stage::BeginErrand, Stage::BeginTest(method, command)])
@@ -266,6 +269,33 @@ pub fn verify(
                 Ok(())
             }
         },
+    }
+}
+
+pub fn begin_gpu_test(method: RepairMethod, decision: &mut Decision) -> Flow {
+    if let Some(blocker) = jobs_in_the_way(decision)? {
+        return stop(Some(blocker), decision);
+    }
+    repair::test_begins(&mut decision.state);
+    let request = TestRequest {
+        size: TestSize::Full,
+        job: None,
+        scope: TestScope::EmptyNode,
+    };
+    decision.then([
+        // The wiring says what speeds to expect.
+        Stage::Inspect(Effort::Full, BRIEFLY),
+        Stage::TakeIn,
+        Stage::TestGpus(Some(TestMoment::Repair), request),
+        Stage::EndGpuTest(method),
+    ])
+}
+
+pub fn end_gpu_test(method: RepairMethod, decision: &mut Decision) -> Flow {
+    let tested = decision.task.gpu_test.as_deref();
+    match tested.map(|(_, judged)| judged.failures.join("; ")) {
+        Some(why) if !why.is_empty() => fail(method, Failure::FailedVerification(why), decision),
+        _ => probe_again(method, false, decision),
     }
 }
 

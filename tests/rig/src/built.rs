@@ -17,7 +17,7 @@ pub(crate) fn simulated_library() -> PathBuf {
     in_own_profile(Simulator::BUILT_NAME)
 }
 
-fn in_own_profile(name: &str) -> PathBuf {
+pub(crate) fn in_own_profile(name: &str) -> PathBuf {
     // Tests and benchmarks run from PROFILE/deps, and examples from PROFILE/examples.
     let mut profile = env::current_exe().expect("the test has a path");
     profile.pop();

@@ -22,6 +22,7 @@
 
 mod built;
 mod cluster;
+mod cuda;
 mod files;
 mod hook;
 mod host;
@@ -34,6 +35,7 @@ mod wait;
 
 pub use built::built;
 pub use cluster::{Cluster, ClusterBuilder};
+pub use cuda_sim;
 pub use files::{write_file, write_script};
 pub use hook::{Hook, Job};
 pub use host::Process;
