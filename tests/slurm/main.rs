@@ -6,12 +6,14 @@
 mod accounting;
 mod attribution;
 mod gate;
+mod gpu_test;
 mod healthcheck;
 mod outages;
 mod plugin;
 mod recipes;
 mod repair;
 mod requeue;
+mod rescue;
 
 use rig::{Cluster, JobId, Node, until, until_some};
 

@@ -91,7 +91,8 @@ pub fn await_turn(
     decision: &mut Decision,
     facts: &Facts,
 ) -> Flow {
-    let (name, patience) = (LockName::Test, facts.config.test.timeout);
+    // Long enough for the hook before us to sit through a hang and its repeat.
+    let (name, patience) = (LockName::Test, 3 * facts.config.test.timeout);
     let reply = decision.perform(Action::Lock { name, patience })?;
     // The hook before us may have found a fault.
     match decision.or_complain("test the GPUs", reply) {
