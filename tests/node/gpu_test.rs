@@ -259,7 +259,7 @@ fn speed_only_warns_and_a_pair_without_peer_access_is_not_timed() {
     assert_eq!(answer.list("/bandwidth").len(), 19);
 
     let all_slow = node(|cuda| cuda.gpus.iter_mut().for_each(|it| it.host_gb_per_s = 28.0));
-    assert_eq!(all_slow.ask(FULL).list("/findings").len(), 4);
+    assert_finds(&all_slow, FULL, &["node bandwidth: warning"]);
     // The same speed is right for a link of half the width.
     all_slow.edit(|nvml| nvml.gpus.iter_mut().for_each(|it| it.pcie.width = 8));
     assert_finds(&all_slow, FULL, &[]);

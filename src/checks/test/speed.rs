@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::{find, share_out};
+use crate::checks::boards::has_grace_cpu;
 use crate::checks::topology::{self, Path};
 use crate::checks::{CheckResults, Outcome, Problem};
 use crate::model::{Architecture, GigabytesPerSecond, Gpu, GpuTest, Route, Signal, counted};
@@ -48,7 +49,7 @@ pub fn nominal_rate(route: Route, gpus: &[Gpu]) -> Option<GigabytesPerSecond> {
 
 fn pcie_rate(gpu: &Gpu) -> Option<GigabytesPerSecond> {
     // A Grace CPU reaches its GPUs over other links, whose rate we do not read.
-    if !gpu.nvlink.c2c.is_empty() {
+    if gpu.board.device_id.is_some_and(has_grace_cpu) {
         return None;
     }
     let by_generation = [0.25, 0.5, 0.985, 1.969, 3.938, 7.563];
@@ -103,11 +104,24 @@ pub fn judge(test: &GpuTest, gpus: &[Gpu], results: &mut CheckResults) {
     let slow = timed.iter().filter_map(complaint).collect_vec();
 
     let id = |gpu| find(gpus, gpu).map(|gpu| &gpu.id);
-    for (gpu, routes) in share_out(slow.iter().map(|(route, _)| *route).collect()) {
+    let routes = slow.iter().map(|(route, _)| *route).collect_vec();
+    let shares = share_out(routes.clone());
+    // When most GPUs are slow, the cause is something that they share.
+    let blamed = match shares.len() > 1.max(test.gpus.len() / 2) {
+        true => vec![(None, routes)],
+        false => shares
+            .into_iter()
+            .map(|(gpu, its)| (id(gpu), its))
+            .collect(),
+    };
+    for (gpu, routes) in blamed {
         let first = slow.iter().find(|(route, _)| *route == routes[0]);
-        let problem = Problem::new(format!("is slow on {}", counted(routes.len(), "path")))
-            .detail(first.map_or("", |(_, words)| words));
-        results.add(Signal::Bandwidth, id(gpu), problem.warn());
+        let problem = Problem::new(format!(
+            "copies slowly on {}",
+            counted(routes.len(), "path")
+        ))
+        .detail(first.map_or("", |(_, words)| words));
+        results.add(Signal::Bandwidth, gpu, problem.warn());
     }
     for gpu in timed.iter().flat_map(|(route, ..)| route.gpus()).unique() {
         results.add(Signal::Bandwidth, id(gpu), Ok(Outcome::Good));
