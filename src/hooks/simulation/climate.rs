@@ -41,6 +41,8 @@ pub struct Climate {
     /// Each as often as it is likely.
     events: Vec<Event>,
     pub faults: Vec<Kind>,
+    /// Whether `test.when` names every moment.
+    pub tests_gpus: bool,
 }
 
 impl Climate {
@@ -53,6 +55,7 @@ impl Climate {
                 .flat_map(|(event, weight)| std::iter::repeat_n(event, weight))
                 .collect(),
             faults: faults.to_vec(),
+            tests_gpus: false,
         }
     }
 
@@ -73,6 +76,7 @@ impl Climate {
         let mut climate = Self::of(&faults, &troubles);
         let now_and_then = Event::VARIANTS.iter().filter(|_| dice.bool());
         climate.events.extend(now_and_then);
+        climate.tests_gpus = seed % 4 == 3;
         climate
     }
 

@@ -120,7 +120,7 @@ impl World {
         config.jobs.stop_grace = Duration::from_millis([0, 300, 300, 10_000][dice.usize(..4)]);
         config.jobs.watch = dice.u8(..4) != 0;
         config.repair.verify_command = dice.bool().then(|| command("/verify"));
-        if seed % 4 == 3 {
+        if climate.tests_gpus {
             config.test.when = vec![
                 TestMoment::Prolog,
                 TestMoment::FailedJob,
