@@ -85,7 +85,7 @@ fn every_folder_has_its_place_in_the_order() {
 
 #[test]
 fn the_pure_folders_touch_no_file_process_or_clock() {
-    let world = r"\b(fs::|std::(?:fs|process|env|thread|net|os)\b|rustix|libc|Instant|SystemTime|\w+::now\b|TimeZone::system)";
+    let world = r"\b(fs::|std::(?:fs|process|env|thread|net|os)\b|rustix|libc\b|Instant|SystemTime|\w+::now\b|TimeZone::system)";
     for folder in ["model", "checks", "policy"] {
         assert_eq!(uses(folder, world), [""; 0]);
     }
