@@ -19,7 +19,9 @@ mod remap;
 mod results;
 mod settings;
 pub mod site;
+pub mod test;
 mod thermal;
+pub mod topology;
 mod wiring;
 pub mod xid;
 

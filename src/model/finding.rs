@@ -33,6 +33,7 @@ pub enum Check {
     Thermal,
     Pcie,
     Processes,
+    Test,
     Settings,
     Site,
 }
@@ -78,6 +79,12 @@ pub enum Signal {
     PcieLink,
     PcieReplays,
     Leftovers,
+    Cuda,
+    MemoryPattern,
+    Compute,
+    Copies,
+    Bandwidth,
+    Multicast,
     Mig,
     MigMode,
     EccMode,
@@ -105,6 +112,12 @@ impl Signal {
             Self::RecoveryAction => Check::Recovery,
             Self::KernelLog | Self::LogCoverage => Check::Xid,
             Self::Temperature | Self::Throttling => Check::Thermal,
+            Self::Cuda
+            | Self::MemoryPattern
+            | Self::Compute
+            | Self::Copies
+            | Self::Bandwidth
+            | Self::Multicast => Check::Test,
             Self::PcieLink | Self::PcieReplays => Check::Pcie,
             Self::Leftovers => Check::Processes,
             Self::Mig
@@ -130,6 +143,7 @@ impl Signal {
             Check::Recovery => "driver",
             Check::Xid => "log",
             Check::Thermal => "thermal",
+            Check::Test => "test",
             Check::Pcie => "PCIe",
             Check::Processes => "busy",
             Check::Settings => "setting",

@@ -7,6 +7,7 @@ mod condition;
 mod drain_on;
 mod fabric;
 mod fabric_manager;
+mod gpu_test;
 mod gpus;
 mod memory;
 mod nvlink;

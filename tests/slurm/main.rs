@@ -6,6 +6,7 @@
 mod accounting;
 mod attribution;
 mod gate;
+mod gpu_test;
 mod healthcheck;
 mod outages;
 mod plugin;

@@ -46,6 +46,7 @@ pub struct Shadow {
     pub has_requeued: bool,
     pub has_probed: bool,
     pub site_reports: Vec<SiteReport>,
+    pub has_failed_a_test: bool,
 }
 
 pub struct Simulated<'a> {
@@ -90,6 +91,7 @@ impl Executor for Simulated<'_> {
         Some(match action {
             Action::Probe(_) => self.probe(state),
             Action::Observe { .. } => self.observe(state),
+            Action::Test(trials) => self.test_gpus(&trials),
             Action::Sleep(pause) => {
                 self.shadow.busy_until = self.world.now + pause;
                 done
