@@ -55,7 +55,7 @@ bench: ## Measure the hooks and the plugin against a bare NVML client and Meta's
 	packaging/venv.sh "$(PEER)" gpucm==0.0.2 $(addsuffix ==1.38.0,opentelemetry-api opentelemetry-sdk opentelemetry-exporter-otlp)
 	HEALTH_CHECKS="$(PEER)/bin/health_checks" $(CARGO) bench --bench gate
 
-bench-fleet: ## Measure scan against grep, and report against the size of its input
+bench-fleet: ## Measure scan against grep, report against the size of its input, and nodes
 	$(CARGO) bench --bench fleet
 
 build-tests:

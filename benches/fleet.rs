@@ -1,4 +1,4 @@
-//! Times `gpuvet scan` against grep, and `gpuvet report` against itself at a tenth of the size.
+//! Times `gpuvet scan` against grep, `gpuvet report` against itself at a tenth of the size, and `gpuvet nodes`.
 //!
 //! It writes up to 2 GB to the temporary directory. Times are CPU times, which other load disturbs least.
 
@@ -27,8 +27,13 @@ const LOGS: [(u64, u64, u64); 4] = [
 
 fn main() {
     let dir = TempDir::new().expect("a temporary directory");
-    if !std::env::args().any(|argument| argument == "memory") {
+    let is_only = |part| std::env::args().any(|argument| argument == part);
+    if is_only("nodes") {
+        return nodes(dir.path());
+    }
+    if !is_only("memory") {
         speed(dir.path());
+        nodes(dir.path());
     }
     // Last, since a child's peak memory starts from its parent's, which reads all that was printed.
     many_incidents(dir.path());
@@ -102,6 +107,52 @@ fn many_incidents(dir: &Path) {
             arguments.join(" "),
             run.seconds,
             run.megabytes
+        );
+    }
+}
+
+/// The worst case: every node has something to say, is in two partitions, and has been drained lately.
+fn nodes(dir: &Path) {
+    const CLUSTER: u64 = 10_000;
+    write(&dir.join("sinfo.txt"), 0..2 * CLUSTER, |row| {
+        let (node, partition) = (row / 2, row % 2);
+        let (gpu, code) = (scatter(node) % 8, scatter(node) / 8 % 100);
+        let fault = format!("Xid {code} GPU{gpu} has failed (0000:1{gpu}:00), needs reset");
+        let [state, reason, comment] = match node % 2 {
+            0 => ["idle+drain", &format!("gpuvet: {fault}"), "rack 7"].map(String::from),
+            _ => {
+                let notice = format!("gpuvet: would-drain: {fault} [since=2025-01-01T00:00:00Z]");
+                ["idle", "none", &notice].map(String::from)
+            }
+        };
+        format!("n{node:05}|p{partition}|{state}|{START}|{reason}|{comment}|(null)|\x1e")
+            .replace('|', "\x1f")
+    });
+    let now = Timestamp::now().as_second() as u64;
+    write(&dir.join("sacctmgr.txt"), 0..CLUSTER + 1, |row| {
+        let start = now - 7200 - scatter(row) % 2_000_000;
+        match row.checked_sub(1) {
+            None => "NodeName|TimeStart|TimeEnd|Reason".into(),
+            Some(node) => format!("n{node:05}|{start}|{}|gpuvet: Xid 79", start + 3600),
+        }
+    });
+    for command in ["sinfo", "sacctmgr"] {
+        let table = dir.join(command).with_extension("txt");
+        rig::write_script(dir.join(command), &format!("exec cat {table:?}"));
+    }
+    let config = dir.join("gpuvet.toml");
+    fs::write(&config, format!("paths.slurm-bin-dir = {dir:?}")).expect("a new file");
+
+    for (arguments, mark) in [
+        (&["nodes"][..], "5000 drained, 5000 would-drain"),
+        (&["nodes", "--json"], "\"recent_drains\": 1"),
+    ] {
+        let run = measure(rig::gpuvet(arguments).arg("--config").arg(&config), dir);
+        assert!(run.printed.contains(mark));
+        println!(
+            "{}, {CLUSTER} nodes: {:.2} s (target: 1)",
+            arguments.join(" "),
+            run.seconds
         );
     }
 }

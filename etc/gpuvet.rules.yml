@@ -51,6 +51,15 @@ groups:
           summary: "gpuvet cannot read NVML or the kernel log on {{ $labels.instance }}"
           description: Jobs start there unchecked. Run gpuvet check on the node.
 
+      - alert: GpuvetWarningStands
+        expr: gpuvet_warning == 1
+        for: 1d
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.instance }} has had a warning for a day: check {{ $labels.check }} {{ $labels.gpu }}"
+          description: Jobs still start there, and may run slowly. Run gpuvet check on the node.
+
       - alert: GpuvetPausedTooLong
         expr: gpuvet_paused == 1
         for: 1d

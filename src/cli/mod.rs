@@ -6,6 +6,7 @@ mod fleet;
 mod history;
 mod job;
 mod node;
+mod nodes;
 mod output;
 mod pause;
 mod repair;
@@ -49,6 +50,8 @@ enum Command {
     Check(check::Arguments),
     /// Show what holds this node, since when, and what happens next
     Status,
+    /// List the cluster's nodes that are out or ailing, from any machine
+    Nodes(nodes::Arguments),
     /// Say whether a GPU killed a job
     Job(job::Arguments),
     /// List this node's faults, drains and repairs
@@ -87,6 +90,7 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Check(arguments) => check::run(&arguments, &common),
         Command::Status => status::run(&common),
+        Command::Nodes(arguments) => nodes::run(&arguments, &common),
         Command::Job(arguments) => job::run(&arguments, &common),
         Command::History(arguments) => history::run(&arguments, &common),
         Command::Repair(arguments) => repair::run(&arguments, &common),

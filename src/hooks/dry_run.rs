@@ -45,6 +45,7 @@ impl<'a> DryRun<'a> {
                     Order::Drain(reason) => format!("drain {node} with \"{reason}\""),
                     Order::Resume => format!("resume {node}"),
                     Order::Reboot => format!("run scontrol reboot {node}"),
+                    Order::Publish(field, text) => format!("set {node}'s {field} to \"{text}\""),
                     Order::Requeue(job) => format!("requeue job {}", job.number),
                     Order::Cancel(name) => format!("run scancel {name}"),
                     Order::Tell(job, message) => format!("tell job {job}: {message}"),

@@ -11,6 +11,7 @@ pub fn ask(question: &Question, site: &Site, deadline: Deadline) -> Answer {
     match question {
         Question::ControllerStart => Answer::ControllerStart(reply(slurm.controller_start())),
         Question::Node => Answer::Node(reply(slurm.node(site.node))),
+        Question::NodeText(field) => Answer::NodeText(reply(slurm.node_text(site.node, *field))),
         Question::Cluster => {
             Answer::Cluster(reply(slurm.cluster()).map(|nodes| nodes.into_values().collect()))
         }
@@ -39,6 +40,7 @@ pub fn order(order: &Order, site: &Site, deadline: Deadline) -> Reply<()> {
         Order::Drain(reason) => slurm.drain(site.node, reason),
         Order::Resume => slurm.resume(site.node),
         Order::Reboot => slurm.reboot(site.node),
+        Order::Publish(field, text) => slurm.set_node_text(site.node, *field, text),
         Order::Requeue(job) => slurm.requeue(job),
         Order::Cancel(name) => slurm.cancel(name),
         Order::Tell(job, message) => slurm.notify(*job, message),

@@ -18,6 +18,13 @@ pub struct Job {
     pub slurm_conf: Option<PathBuf>,
 }
 
+impl Job {
+    /// A job that was cancelled or ran out of time has `0:0` too.
+    pub fn has_failed(&self) -> bool {
+        !["", "0:0"].contains(&&*self.exit)
+    }
+}
+
 /// What the plugin says of a step that starts or ends.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobStep {

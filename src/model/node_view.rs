@@ -24,3 +24,13 @@ pub struct ClusterNode {
     pub has_gpus: bool,
     pub outage: Option<Outage>,
 }
+
+/// One of the cluster's nodes, with all that it may have published.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ListedNode {
+    pub name: String,
+    pub partitions: Vec<String>,
+    pub outage: Option<Outage>,
+    /// Its `Comment` and its `Extra`, for a reader who does not know which the site uses.
+    pub texts: [String; 2],
+}

@@ -25,6 +25,9 @@ pub struct Run {
     pub notified: bool,
     #[serde(default)]
     pub wants_requeue: bool,
+    /// Whether its epilog was given an exit status or a signal other than 0.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_failed: bool,
     #[serde(default, skip_serializing_if = "Rescue::is_empty")]
     pub rescue: Rescue,
 }
@@ -42,6 +45,7 @@ impl Run {
             rejection: None,
             notified: false,
             wants_requeue: false,
+            has_failed: false,
             rescue: Rescue::default(),
         }
     }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Cause, Cursor, DrainStatus, DueComment, GpuId, Hold, JobId, KnownFabricManager, KnownGpu,
-    LogGap, Mode, Moment, OurDrain, PastHold, Policy, Record, RepairAttempt, Run, RunningTime,
-    Signal, Symptom, Uptime, released,
+    LogGap, Mode, Moment, OurDrain, PastHold, Policy, Published, Record, RepairAttempt, Run,
+    RunningTime, Signal, Symptom, Uptime, released,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +41,11 @@ pub struct State {
     /// Standing warnings, so that each is logged once.
     #[serde(flatten, with = "released::warnings")]
     pub warned: Vec<(Signal, Option<GpuId>)>,
+    /// Since when one warning or another has stood.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warned_since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Published::is_blank")]
+    pub published: Published,
 
     #[serde(rename = "claim")]
     pub our_drain: OurDrain,
@@ -55,6 +60,9 @@ pub struct State {
     /// The latest jobs to end, with their restart counts, to know an epilog that Slurm repeats.
     pub ended_jobs: Vec<(JobId, u32)>,
     pub comments_due: Vec<DueComment>,
+    /// When each of the last hour's `application` verdicts was queued for accounting.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub application_verdicts: Vec<RunningTime>,
 
     /// Whether the last probe could not read NVML or the kernel log.
     pub blind: bool,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::model::config::CommandLine;
-use crate::model::{AccountedRun, Depth, Hold, JobId, QueuedJob, Uptime};
+use crate::model::{AccountedRun, Depth, Hold, JobId, NodeField, QueuedJob, Uptime};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -65,6 +65,7 @@ pub enum LockName {
 pub enum Question {
     ControllerStart,
     Node,
+    NodeText(NodeField),
     Cluster,
     JobsOnNode,
     Job(JobId),
@@ -82,6 +83,8 @@ pub enum Order {
     Drain(String),
     Resume,
     Reboot,
+    /// The field's whole text, the site's included, since Slurm cannot append.
+    Publish(NodeField, String),
     Requeue(QueuedJob),
     /// A job or a step, by name.
     Cancel(String),

@@ -1,5 +1,6 @@
 //! Puts into words what happens to a node next, and what a person can run.
 
+use super::reason::Reason;
 use super::{Action, Blocker, Order, RepairStep, Task, reason};
 use crate::model::{DrainStatus, Evidence, Hold, Remedy, Signal, State};
 
@@ -87,6 +88,19 @@ pub fn next_command(hold: &Hold) -> String {
         }
     }
     .to_owned()
+}
+
+/// The same in brief, from the reason alone. `None` if the node needs no help.
+pub fn command_from_afar(reason: Option<Reason>) -> Option<&'static str> {
+    // What restores a setting is the site's own business.
+    let Some(reason) = reason.filter(|reason| !reason.fault.starts_with("setting ")) else {
+        return Some("gpuvet status");
+    };
+    match reason.remedy {
+        Remedy::Wait => None,
+        Remedy::Reset | Remedy::Reboot => Some("gpuvet repair"),
+        Remedy::Service => Some("gpuvet bundle"),
+    }
 }
 
 pub fn resume_command(node: &str) -> String {

@@ -73,6 +73,15 @@ fn shows(outage: &Outage, reason: &str) -> bool {
     })
 }
 
+pub fn without_slurms_notes(mut reason: &str) -> &str {
+    while let Some((before, note)) = reason.rsplit_once(" : ")
+        && SLURMS_NOTES.contains(&note)
+    {
+        reason = before;
+    }
+    reason
+}
+
 /// A task that is stuck on a dead GPU must not cost the node its repair.
 fn is_slurms_word_for_our_fault(state: &State, outage: &Outage) -> bool {
     // A hook finds the fault before Slurm does, or at the next health check.

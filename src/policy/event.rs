@@ -54,6 +54,8 @@ pub enum Answer {
     Observation(Reply<Rc<Observation>>),
     ControllerStart(Reply<ControllerStart>),
     Node(Reply<NodeView>),
+    /// `None` for a node in no partition, whose notice nobody could list.
+    NodeText(Reply<Option<String>>),
     Cluster(Reply<Vec<ClusterNode>>),
     JobsOnNode(Reply<Vec<String>>),
     Job(Reply<Option<QueuedJob>>),

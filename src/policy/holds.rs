@@ -302,8 +302,11 @@ fn fresh_warnings(state: &mut State, seen: &Inspection) -> Vec<Record> {
         .collect();
 
     if seen.hardware.is_some() {
-        let standing = warnings.iter().filter(|symptom| symptom.logged.is_none());
-        state.warned = standing
+        let standing = || warnings.iter().filter(|symptom| symptom.logged.is_none());
+        let goes_on = standing().any(|symptom| state.has_warned_of(symptom));
+        let since = state.warned_since.filter(|_| goes_on);
+        state.warned_since = standing().next().map(|_| since.unwrap_or(seen.now.wall));
+        state.warned = standing()
             .map(|symptom| (symptom.signal, symptom.gpu.clone()))
             .collect();
     }

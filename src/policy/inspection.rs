@@ -1,7 +1,7 @@
 //! Takes one inspection of the node into its state: holds, baselines, runs and the log's cursor.
 
 use super::attribution::GpuError;
-use super::{baseline, holds, operator, runs};
+use super::{baseline, holds, operator, runs, verdicts};
 use crate::checks::xid::Incident;
 use crate::checks::{self, CheckResults, LogCoverage, NodeFacts};
 use crate::model::{
@@ -122,7 +122,7 @@ pub fn take_in(
     };
     records.extend(runs::update(state, trigger, &errors, doubt, now));
     if mode == Mode::Enforce {
-        runs::queue_comments(state, &records, node);
+        verdicts::queue(state, &records, node);
     }
     if let Trigger::JobStarts(job) = trigger {
         runs::inherit_faults(state, job.id, policy);

@@ -13,6 +13,7 @@ mod drain;
 mod event;
 mod holds;
 mod inspection;
+pub mod notice;
 mod operator;
 pub mod reason;
 mod repair;
@@ -23,6 +24,7 @@ mod stopping;
 mod task;
 #[cfg(test)]
 mod tests;
+mod verdicts;
 
 use jiff::tz::TimeZone;
 

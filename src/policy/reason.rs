@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::drain::without_slurms_notes;
 use crate::model::{Certainty, Evidence, Hold, Remedy, printable};
 
 pub const PREFIX: &str = "gpuvet: ";
@@ -28,14 +29,56 @@ pub fn all_inferred(holds: &[Hold]) -> bool {
 
 pub fn reason(holds: &[Hold]) -> Option<String> {
     let hold = leading(holds)?;
-    let remedy = match (hold.drain.remedy, hold.drain.evidence) {
-        (Remedy::Wait, _) => "should clear by itself".into(),
-        (Remedy::Service, Evidence::Event) => "needs service, then gpuvet clear".into(),
-        (remedy, _) => format!("needs {remedy}"),
-    };
+    let remedy = ending(hold.drain.remedy, hold.drain.evidence);
     let certainty = if all_inferred(holds) { INFERRED } else { "" };
     Some(printable(&format!(
         "{PREFIX}{}, {remedy}{certainty}",
         hold.symptom.headline()
     )))
+}
+
+fn ending(remedy: Remedy, evidence: Evidence) -> &'static str {
+    match (remedy, evidence) {
+        (Remedy::Wait, _) => "should clear by itself",
+        (Remedy::Reset, _) => "needs reset",
+        (Remedy::Reboot, _) => "needs reboot",
+        (Remedy::Service, Evidence::Live) => "needs service",
+        (Remedy::Service, Evidence::Event) => "needs service, then gpuvet clear",
+    }
+}
+
+/// A reason, as another machine reads it back.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reason<'a> {
+    pub fault: &'a str,
+    pub remedy: Remedy,
+}
+
+impl<'a> Reason<'a> {
+    /// `text` is what follows the prefix. `None` if a person has added to it.
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let text = without_slurms_notes(text).trim_end_matches(INFERRED);
+        let endings = [
+            (Remedy::Wait, Evidence::Live),
+            (Remedy::Reset, Evidence::Live),
+            (Remedy::Reboot, Evidence::Live),
+            (Remedy::Service, Evidence::Live),
+            (Remedy::Service, Evidence::Event),
+        ];
+        endings.into_iter().find_map(|(remedy, evidence)| {
+            let fault = text.strip_suffix(ending(remedy, evidence))?;
+            Some(Self {
+                fault: fault.strip_suffix(", ")?,
+                remedy,
+            })
+        })
+    }
+}
+
+/// Whether NVIDIA's policy names the fault as grounds for replacing the GPU: a failed row remap, or
+/// the SRAM threshold. It goes by the words, since those are all that a drain reason has.
+pub fn is_for_the_vendor(fault: &str, remedy: Remedy) -> bool {
+    let has = |title, words| fault.starts_with(title) && fault.contains(words);
+    remedy == Remedy::Service
+        && (has("remap ", " failed") || has("ECC ", " SRAM ") || fault.starts_with("Xid 64 "))
 }

@@ -3,15 +3,14 @@
 use super::inspection::Trigger;
 use crate::checks::xid::INCIDENT_WINDOW;
 use crate::model::{
-    Allocation, Cause, Doubt, DueComment, Job, JobId, Moment, Policy, Record, Run, Share, State,
+    Allocation, Cause, Doubt, Job, JobId, Moment, Policy, Record, Run, Share, State,
 };
-use crate::policy::attribution::{self, GpuError, comment};
+use crate::policy::attribution::{self, GpuError};
 
-/// These bound the state on a node whose epilog never runs, or whose accounting is long down.
+/// These bound the state on a node whose epilog never runs.
 const MOST_OPEN_RUNS: usize = 1024;
 const MOST_ENDED_RUNS: usize = 16;
 const MOST_ENDED_JOBS: usize = 128;
-const MOST_COMMENTS_DUE: usize = 64;
 
 pub fn update(
     state: &mut State,
@@ -41,7 +40,10 @@ pub fn update(
 
     match trigger {
         Trigger::JobStarts(job) => records.extend(open(state, job, now)),
-        Trigger::JobEnds(job) => records.extend(state.open_run(job.id).map(|run| close(run, now))),
+        Trigger::JobEnds(job) => records.extend(state.open_run(job.id).map(|run| {
+            run.has_failed = job.has_failed();
+            close(run, now)
+        })),
         Trigger::NoJob => {}
     }
     forget_old_runs(&mut state.runs, now);
@@ -205,26 +207,4 @@ fn forget_old_runs(runs: &mut Vec<Run>, now: &Moment) {
     if let Some((_, oldest)) = ended.iter().min().filter(|_| ended.len() > MOST_ENDED_RUNS) {
         runs.remove(*oldest);
     }
-}
-
-pub fn queue_comments(state: &mut State, records: &[Record], node: &str) {
-    for record in records {
-        if let Record::RunEnded {
-            run: run @ Run {
-                ended: Some(ended), ..
-            },
-            ..
-        } = record
-            && let Some(text) = comment::entry_for(run, node)
-        {
-            state.comments_due.push(DueComment {
-                job: run.job,
-                text,
-                ended: ended.wall,
-                attempts: 0,
-            });
-        }
-    }
-    let excess = state.comments_due.len().saturating_sub(MOST_COMMENTS_DUE);
-    state.comments_due.drain(..excess);
 }

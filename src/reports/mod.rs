@@ -1,4 +1,5 @@
-//! What people ask for: views of one node, and statistics over the saved logs of many.
+//! What people ask for: views of one node and of the cluster, and statistics over the saved logs of many.
 
+pub mod cluster;
 pub mod fleet;
 pub mod views;

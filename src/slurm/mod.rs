@@ -5,6 +5,7 @@ pub mod environment;
 pub mod gres;
 pub mod jobs;
 mod live_config;
+mod node_texts;
 mod nodes;
 mod records;
 

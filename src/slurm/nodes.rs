@@ -70,7 +70,7 @@ impl Slurm {
 }
 
 /// A reason can outlive a resume, so only the flags say whether the node is out.
-fn view(state: &str, reason: &str, since: &str) -> NodeView {
+pub(super) fn view(state: &str, reason: &str, since: &str) -> NodeView {
     let state = state.to_ascii_uppercase();
     let has = |flag| state.split('+').any(|each| each.starts_with(flag));
     NodeView {

@@ -24,6 +24,9 @@ tests:
       - { series: 'gpuvet_storm{instance="spared2"}', values: 1+0x6 0+0x313 }
       - { series: 'gpuvet_blind{instance="blind"}', values: 1+0x320 }
 
+      - { series: 'gpuvet_warning{instance="hot",check="thermal",gpu="0000:4c:00"}', values: 1+0x320 }
+      - { series: 'gpuvet_warning{instance="cooled",check="thermal",gpu="0000:4c:00"}', values: 1+0x100 stale _x9 1+0x209 }
+
       - { series: 'gpuvet_gpus{instance="silent"}', values: 8+0x320 }
       - { series: 'gpuvet_last_look_timestamp_seconds{instance="silent"}', values: 0+0x320 }
       - { series: 'gpuvet_gpus{instance="no-gpus"}', values: 0+0x320 }
@@ -58,6 +61,7 @@ tests:
           - *canary
           - { labels: '{alertname="GpuvetHeldTooLong",instance="stuck"}', value: 1 }
           - { labels: '{alertname="GpuvetPausedTooLong",instance="paused"}', value: 1 }
+          - { labels: '{alertname="GpuvetWarningStands",instance="hot"}', value: 1 }
 
     alert_rule_test:
       - alertname: GpuvetStorm

@@ -1,4 +1,4 @@
-//! An `scontrol` and an `sinfo` that remember one node's drain in a file.
+//! An `scontrol` and an `sinfo` that remember one node's drain and free texts in files.
 
 use std::fs;
 use std::path::PathBuf;
@@ -15,9 +15,12 @@ impl Controller {
         write_file(dir.join("boot"), "1");
         write_file(dir.join("others"), "");
         write_file(dir.join("on-reboot"), "");
+        write_file(dir.join("Comment"), "");
+        write_file(dir.join("Extra"), "");
         let scontrol = r#"
             case "$*" in
                 "show config") echo "BOOT_TIME = $(cat boot)" ;;
+                update*Comment=* | update*Extra=*) printf %s "${3#*=}" >"${3%%=*}" ;;
                 update*state=drain*) printf %s "${4#reason=}" >reason ;;
                 update*state=resume) rm reason ;;
                 reboot*) echo >>reboots; printf ' : reboot issued' >>reason; . ./on-reboot ;;
@@ -26,6 +29,8 @@ impl Controller {
         node.stub("scontrol", &format!("cd {dir:?}{scontrol}"));
         let sinfo = r#"
             case "$*" in
+                *=Comment:*) printf '%s\037\036\n' "$(cat Comment)" ;;
+                *=Extra:*) printf '%s\037\036\n' "$(cat Extra)" ;;
                 *--nodes*)
                     if [ -e reason ]
                     then printf 'idle+drain|%s|%s\n' "$(date -r reason +%s)" "$(cat reason)"
@@ -46,6 +51,15 @@ impl Controller {
 
     pub fn drain(&self, reason: &str) {
         write_file(self.dir.join("reason"), reason);
+    }
+
+    /// The node's `Comment` or `Extra`.
+    pub fn text(&self, field: &str) -> String {
+        fs::read_to_string(self.dir.join(field)).expect("it is one of the two")
+    }
+
+    pub fn set_text(&self, field: &str, text: &str) {
+        write_file(self.dir.join(field), text);
     }
 
     pub fn resume(&self) {

@@ -7,12 +7,15 @@ mod controller;
 mod drain_command;
 mod history;
 mod holds;
+mod nodes;
+mod notices;
 mod pause;
 mod predictions;
 mod repair;
 mod status;
 mod steps;
 mod storm;
+mod verdicts;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 

@@ -5,6 +5,7 @@
 
 mod accounting;
 mod attribution;
+mod cluster_view;
 mod gate;
 mod healthcheck;
 mod outages;

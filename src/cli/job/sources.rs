@@ -139,7 +139,7 @@ fn from_accounting(run: &AccountedRun) -> RunReport {
                 rejection = Some(format!("{node}: {text}"));
                 bad_nodes.push(node);
             }
-            Entry::Requeued { .. } => {}
+            Entry::Application(_) | Entry::Requeued { .. } => {}
         }
     }
     bad_nodes.extend(faults.iter().map(|fault| fault.node.clone()));

@@ -40,10 +40,18 @@ impl Table {
         self.rows.push((style, cells.collect()));
     }
 
+    /// The rest of the first cell of the row above.
+    pub fn continuation(&mut self, style: Style, text: String) {
+        let mut cells = vec![String::new(); self.rows[0].1.len()];
+        cells[0] = text;
+        self.row(style, cells);
+    }
+
     /// Leaves out the columns in which no row has anything to say.
     pub fn without_blank_columns(mut self) -> Self {
         let body = &self.rows[1..];
-        let is_blank = |column: &usize| body.iter().all(|(_, cells)| cells[*column] == NONE);
+        let says_nothing = |cell: &str| cell == NONE || cell.is_empty();
+        let is_blank = |column: &usize| body.iter().all(|(_, cells)| says_nothing(&cells[*column]));
         let blank = (0..self.rows[0].1.len()).filter(is_blank).collect_vec();
         for (_, cells) in &mut self.rows {
             blank

@@ -3,7 +3,7 @@
 mod bundle;
 mod explain;
 mod fabric;
-mod layout;
+pub(super) mod layout;
 mod links;
 mod paragraphs;
 mod source;

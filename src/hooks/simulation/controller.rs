@@ -68,6 +68,9 @@ pub struct Sent {
 #[derive(Debug, Default)]
 pub struct Controller {
     pub node: NodeRecord,
+    pub node_comment: String,
+    /// When that last changed, and what it was before.
+    earlier_comment: Option<(Time, String)>,
     pub health: Health,
     pub backlog: Vec<Sent>,
     pub is_slow: bool,
@@ -85,6 +88,17 @@ pub struct Controller {
 }
 
 impl Controller {
+    pub fn with_comment(text: &str) -> Self {
+        Self {
+            node_comment: text.to_owned(),
+            ..Self::default()
+        }
+    }
+
+    pub fn publish(&mut self, text: String, now: Time) {
+        self.earlier_comment = Some((now, std::mem::replace(&mut self.node_comment, text)));
+    }
+
     pub fn is_up(&self) -> bool {
         self.health == Health::Up
     }
@@ -211,6 +225,11 @@ impl Controller {
     /// Returns what it has forgotten, if anything.
     pub fn crash(&mut self, now: Time) -> Option<NodeRecord> {
         self.save_if_due(now);
+        if let Some((changed, text)) = self.earlier_comment.take()
+            && now < changed + SAVES_WITHIN
+        {
+            self.node_comment = text;
+        }
         self.health = Health::Down;
         self.backlog.clear();
         self.starts += 1;

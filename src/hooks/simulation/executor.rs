@@ -245,6 +245,9 @@ impl Simulated<'_> {
                 self.shadow.asked = now;
                 Answer::Node(reply.map(|()| controller.view()))
             }
+            Question::NodeText(_) => {
+                Answer::NodeText(reply.map(|()| Some(controller.node_comment.clone())))
+            }
             Question::Cluster => Answer::Cluster(reply.map(|()| controller.cluster(now))),
             Question::JobsOnNode => {
                 let jobs = controller.jobs.iter().map(|job| job.0.to_string());
@@ -297,6 +300,10 @@ impl Simulated<'_> {
             Order::Drain(_) | Order::Resume => world.send(Sent { order, asked })?,
             _ if !world.controller.is_up() => {}
             Order::Reboot => world.controller.request_reboot(false, world.now),
+            Order::Publish(_, text) => {
+                world.controller.publish(text, world.now);
+                world.visit(Visit::Published);
+            }
             Order::Requeue(_) => self.shadow.has_requeued = true,
             Order::SetAccountedComment(run, text) => {
                 let job: JobId = run.number.parse().expect("a job's number");

@@ -41,6 +41,7 @@ pub enum Flaw {
     TheHigherGenerationAlwaysWins,
     AnOldFaultStopsANewStep,
     TheWatcherSetsNoAlarm,
+    ANoticeIsForgotten,
 }
 
 impl Simulated<'_> {
@@ -129,6 +130,7 @@ impl Simulated<'_> {
             (Some(Flaw::TheClaimEndsWithTheResume), _) if state.our_drain.lifted.is_some() => {
                 state.our_drain = Default::default();
             }
+            (Some(Flaw::ANoticeIsForgotten), _) => state.published.fields.clear(),
             (Some(Flaw::AFailedCommentIsDropped), _) => {
                 state.comments_due.retain(|due| due.attempts == 0)
             }
@@ -376,4 +378,10 @@ fn a_step_that_began_after_the_fault_must_be_spared() {
 fn the_watcher_must_wake_when_a_grace_ends() {
     let flaw = Flaw::TheWatcherSetsNoAlarm;
     assert_breaks(flaw, AHungStepIsStopped, &[Xid119], &[StepStarts]);
+}
+
+#[test]
+fn a_notice_must_be_remembered_until_it_is_withdrawn() {
+    let flaw = Flaw::ANoticeIsForgotten;
+    assert_breaks(flaw, AHealthyNodePublishesNothing, &[FailedRemap], &[]);
 }

@@ -132,7 +132,8 @@ impl Life {
                 && state.comments_due.is_empty()
             {
                 world.referee.all_verdicts_are_in(&world.controller);
-                return world.visit_if(was_out, Visit::ReturnedToService);
+                world.visit_if(was_out, Visit::ReturnedToService);
+                return self.await_withdrawal();
             }
             self.chore()
                 .into_iter()
@@ -145,6 +146,16 @@ impl Life {
             world.disk.state().holds
         );
         world.referee.fail(Promise::ARepairedNodeReturns, how);
+    }
+
+    /// A notice that a restart of the controller has brought back takes one more health check.
+    fn await_withdrawal(&mut self) {
+        self.world.now += Duration::from_secs(5 * 60);
+        self.calmly(Event::HealthCheck);
+        let world = &mut self.world;
+        world
+            .referee
+            .only_the_sites_comment_is_left(&world.controller);
     }
 
     /// A watcher needs no health check for this.

@@ -30,6 +30,7 @@ use world::Visit;
 type Time = Duration;
 
 const NODE: &str = "n1";
+const SITES_COMMENT: &str = "rack 7";
 const BUDGET: Budget = Budget::Nodes(2);
 const USUAL_STEPS: u64 = 100_000;
 const LINES_OF_STORY: u64 = 300;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::Time;
 use super::controller::{Author, Controller, Phase, Sent};
 use super::executor::Shadow;
 use super::machine::{Fault, Kind, Machine, Sight};
+use super::{SITES_COMMENT, Time};
 use crate::model::{Hold, JobId, ProbeEnd, Remedy};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,6 +21,7 @@ pub enum Promise {
     AVerdictReachesAccounting,
     NoHealthyStepIsStopped,
     AHungStepIsStopped,
+    AHealthyNodePublishesNothing,
 }
 
 /// One check on one GPU. A fault there that keeps coming back is left to a person.
@@ -203,6 +204,13 @@ impl Referee {
         let mut victims = self.victims.iter();
         if let Some(job) = victims.find(|job| !controller.comments.contains_key(job)) {
             self.fail(Promise::AVerdictReachesAccounting, format!("job {job}"));
+        }
+    }
+
+    pub fn only_the_sites_comment_is_left(&mut self, controller: &Controller) {
+        if controller.node_comment != SITES_COMMENT {
+            let how = controller.node_comment.clone();
+            self.fail(Promise::AHealthyNodePublishesNothing, how);
         }
     }
 

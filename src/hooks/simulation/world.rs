@@ -16,7 +16,7 @@ use super::machine::Machine;
 use super::referee::Referee;
 use super::steps::Step;
 use super::watcher::Watcher;
-use super::{BUDGET, Time};
+use super::{BUDGET, SITES_COMMENT, Time};
 use crate::model::config::{Allow, CommandLine, Config};
 use crate::model::{Cause, Mode, Record, Release, Remedy, State};
 use crate::policy::{ActionError, Answer, Decision, Event, LockName, Order, Reply};
@@ -66,6 +66,7 @@ pub enum Visit {
     ReturnedToService,
     Paged,
     Commented,
+    Published,
     SlowCallTimedOut,
     RequeuedBeforeItsTurn,
     HeldOnABadDisk,
@@ -120,7 +121,7 @@ impl World {
             dice,
             climate: climate.clone(),
             machine: Machine::default(),
-            controller: Controller::default(),
+            controller: Controller::with_comment(SITES_COMMENT),
             referee: Referee::default(),
             disk: Disk::default(),
             slurm_lock: Lock::default(),

@@ -164,6 +164,9 @@ fn merge(earlier: State, mut state: State) -> State {
     state.repair = state.repair.or(earlier.repair);
     state.pause = state.pause.or(earlier.pause);
     state.slurm_conf = state.slurm_conf.or(earlier.slurm_conf);
+    for (field, publication) in earlier.published.fields {
+        state.published.fields.entry(field).or_insert(publication);
+    }
     add_missing(&mut state.past_holds, earlier.past_holds, PartialEq::eq);
     add_missing(&mut state.unread_gaps, earlier.unread_gaps, PartialEq::eq);
     add_missing(&mut state.comments_due, earlier.comments_due, PartialEq::eq);

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::model::{self, Check, Class, Hostlist, Mode, OnFault, Policy, RepairMethod};
+use crate::model::{self, Check, Class, Hostlist, Mode, NodeField, OnFault, Policy, RepairMethod};
 
 pub use parse::ConfigError;
 pub use values::{Budget, CommandLine};
@@ -29,6 +29,7 @@ pub struct Config {
     pub drain: Drain,
     pub jobs: Jobs,
     pub repair: Repair,
+    pub cluster: Cluster,
     /// Overrides have the shape of the whole file, so their mistakes are reported in the same way.
     nodes: Vec<toml::Spanned<Config>>,
     #[serde(rename = "match", deserialize_with = "values::hostlist")]
@@ -214,6 +215,33 @@ impl CommentField {
             Self::Admin => Some("AdminComment"),
             Self::System => Some("SystemComment"),
             Self::Off => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cluster {
+    #[serde(deserialize_with = "values::word")]
+    pub publish: Publish,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Publish {
+    #[default]
+    Auto,
+    Comment,
+    Extra,
+    Off,
+}
+
+impl Publish {
+    pub fn field(self, mode: Mode) -> Option<NodeField> {
+        match (self, mode) {
+            (Self::Off, _) | (Self::Auto, Mode::DryRun) => None,
+            (Self::Auto | Self::Comment, _) => Some(NodeField::Comment),
+            (Self::Extra, _) => Some(NodeField::Extra),
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::model::{Cause, GpuId, GpuUuid, JobError, QueuedJob, Run, StepId, prin
 
 const SEPARATOR: &str = "; ";
 const HARDWARE: &str = "gpuvet: hardware on ";
+pub const APPLICATION: &str = "gpuvet: application on ";
 const REJECTED: &str = "gpuvet: rejected by ";
 const REQUEUED: &str = "gpuvet: requeued after a fault on ";
 const FIELDS: &str = " [kind=";
@@ -20,6 +21,8 @@ const SUSPECT: &str = ", results suspect";
 #[derive(Clone, Debug, PartialEq)]
 pub enum Entry {
     Hardware(Fault),
+    /// The job failed, and met only errors that programs cause. Only accounting has these.
+    Application(Fault),
     /// The prolog turned the job away, and Slurm would not requeue it.
     Rejected {
         node: String,
@@ -87,6 +90,19 @@ pub fn entry_for(run: &Run, node: &str) -> Option<String> {
     ))
 }
 
+/// What accounting should say about a run that failed by its own doing, if this is one.
+pub fn application_entry(run: &Run, node: &str) -> Option<String> {
+    let root = run
+        .root()
+        .filter(|_| run.has_failed && cause(run) == Cause::Application)?;
+    Some(format!(
+        "{APPLICATION}{node} at {:.3}: {}{}",
+        root.at,
+        root.description,
+        fields(run, root)
+    ))
+}
+
 fn fields(run: &Run, root: &JobError) -> String {
     let steps = &run.rescue.hit_steps;
     let gpu = root.gpu.clone().unwrap_or_default();
@@ -122,6 +138,7 @@ pub fn add(comment: &str, entry: &str) -> Addition {
     if comment
         .to_ascii_lowercase()
         .contains(&entry.to_ascii_lowercase())
+        || adds_nothing(entry, comment)
     {
         return Addition::AlreadyThere;
     }
@@ -134,10 +151,25 @@ pub fn add(comment: &str, entry: &str) -> Addition {
     Addition::Write(kept.chain([entry]).join(SEPARATOR))
 }
 
+/// However many nodes a run has, one word on its program is enough, and a hardware fault outranks it.
+fn adds_nothing(entry: &str, comment: &str) -> bool {
+    let Some(Entry::Application(new)) = parse_entry(entry) else {
+        return false;
+    };
+    parse(comment).iter().any(|old| match old {
+        Entry::Hardware(old) | Entry::Application(old) => {
+            old.restarts.is_none() || old.restarts >= new.restarts
+        }
+        Entry::Rejected { .. } | Entry::Requeued { .. } => false,
+    })
+}
+
 /// A node has one word on a job, and a requeue clears the slate for the next run.
 fn replaces(new: &str, old: &str) -> bool {
     match (parse_entry(new), parse_entry(old)) {
         (Some(Entry::Requeued { .. }), Some(Entry::Requeued { .. } | Entry::Hardware(_))) => true,
+        (Some(Entry::Hardware(_)), Some(Entry::Application(_))) => true,
+        (Some(Entry::Application(_)), Some(Entry::Hardware(_) | Entry::Application(_))) => true,
         (Some(Entry::Hardware(new)), Some(Entry::Hardware(old))) => {
             let is_of_an_earlier_run = old.restarts.is_some() && old.restarts < new.restarts;
             is_of_an_earlier_run || new.node.eq_ignore_ascii_case(&old.node)
@@ -172,7 +204,14 @@ fn parse_entry(text: &str) -> Option<Entry> {
             text: text.to_owned(),
         });
     }
-    let (place, description) = after(HARDWARE)?.split_once(": ")?;
+    match after(APPLICATION) {
+        Some(rest) => parse_fault(rest).map(Entry::Application),
+        None => parse_fault(after(HARDWARE)?).map(Entry::Hardware),
+    }
+}
+
+fn parse_fault(text: &str) -> Option<Fault> {
+    let (place, description) = text.split_once(": ")?;
     let (node, at) = place.split_once(" at ").unwrap_or((place, ""));
     let suspect_results = description.ends_with(SUSPECT);
     let description = description.trim_end_matches(SUSPECT);
@@ -192,7 +231,7 @@ fn parse_entry(text: &str) -> Option<Entry> {
         (fields[0].to_owned(), code, gpu)
     };
     let steps = field("steps=").unwrap_or_default().split(',');
-    Some(Entry::Hardware(Fault {
+    Some(Fault {
         node: node.to_owned(),
         at: at.parse().ok(),
         description: description.to_owned(),
@@ -202,7 +241,7 @@ fn parse_entry(text: &str) -> Option<Entry> {
         suspect_results,
         restarts: field("restarts=").and_then(|count| count.parse().ok()),
         steps: steps.filter_map(|step| step.parse().ok()).collect(),
-    }))
+    })
 }
 
 /// The first release wrote no fields.
@@ -269,6 +308,22 @@ mod tests {
         };
         assert!(suspect.suspect_results && !plain.suspect_results);
         assert_eq!(suspect.description, plain.description);
+    }
+
+    #[test]
+    fn a_run_has_one_application_entry_and_a_hardware_fault_replaces_it() {
+        let on = |node: &str, restarts: u32| {
+            format!(
+                "{APPLICATION}{node}: Xid 31 GPU1 MMU fault [kind=xid code=31 restarts={restarts}]"
+            )
+        };
+        let comment = format!("ticket 7; {}", on("n2", 0)).to_lowercase();
+        assert_eq!(add(&comment, &on("n3", 0)), Addition::AlreadyThere);
+        assert_eq!(add(ENTRY, &on("n3", 0)), Addition::AlreadyThere);
+        for later in [ENTRY, &on("n3", 1)] {
+            let replaced = Addition::Write(format!("ticket 7; {later}"));
+            assert_eq!(add(&comment, later), replaced);
+        }
     }
 
     #[test]

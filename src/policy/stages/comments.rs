@@ -11,7 +11,7 @@ use super::Stage;
 use crate::model::{AccountedRun, DueComment, Uptime};
 use crate::policy::attribution::comment::{self, Addition, Entry};
 use crate::policy::task::{Flow, JobFate, ask};
-use crate::policy::{Action, Decision, Facts, Order};
+use crate::policy::{Action, Decision, Facts, Order, verdicts};
 
 /// While an epilog runs, its whole node idles. The controller sends its backlog every 5 s.
 const WAIT_FOR_END_RECORD: Duration = Duration::from_secs(6);
@@ -24,6 +24,7 @@ const DOING: &str = "write the job's comment";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Retries {
+    /// For the hooks that a job waits for. They leave `application` verdicts too, since the node is healthy.
     Skip,
     Include,
 }
@@ -50,7 +51,10 @@ pub fn write_all(retries: Retries, decision: &mut Decision, facts: &Facts) -> Fl
         decision.state.comments_due.clear();
     }
     let mut comments = decision.state.comments_due.clone();
-    comments.retain(|due| retries == Retries::Include || due.attempts == 0);
+    if retries == Retries::Skip {
+        comments.retain(|due| due.attempts == 0 && !verdicts::blames_the_program(due));
+    }
+    comments.sort_by_key(verdicts::blames_the_program);
     decision.begin_errand(facts);
     decision.then(comments.into_iter().map(Stage::IdentifyJob))
 }
@@ -85,6 +89,10 @@ pub fn deliver(mut delivery: Delivery, decision: &mut Decision, facts: &Facts) -
         |run: &AccountedRun| run.end.is_some() && !(delivery.is_an_array_task && run.name == job);
     let run = match latest.filter(is_ready) {
         Some(run) if had_long_ended(&run, due) => return strike_off(due, decision),
+        // The program may only have stumbled over another node's death.
+        Some(run) if run.state == "NODE_FAIL" && verdicts::blames_the_program(due) => {
+            return strike_off(due, decision);
+        }
         Some(run) => run,
         None if facts.clock >= delivery.awaits_end_record_until => {
             return leave_for_later(due, decision);

@@ -4,6 +4,7 @@ mod comments;
 mod drain;
 mod inspect;
 mod jobs;
+mod publish;
 mod repair;
 mod rescue;
 mod step;
@@ -15,10 +16,13 @@ use super::inspection::Trigger;
 use super::task::Flow;
 use super::{Action, Decision, Event, Facts, Initiative, Order, Wake, operator};
 use crate::model::config::CommandLine;
-use crate::model::{DueComment, JobId, JobScript, JobStep, Mode, QueuedJob, RepairMethod, StepId};
+use crate::model::{
+    DueComment, JobId, JobScript, JobStep, Mode, NodeField, QueuedJob, RepairMethod, StepId,
+};
 use comments::{Delivery, Retries};
 use drain::{Concern, Round};
 use inspect::{Effort, Probing};
+use publish::Occasion;
 
 pub use watch::needs_watcher;
 
@@ -45,6 +49,10 @@ pub enum Stage {
     },
     Reconcile(Round),
     Send(Order, Round),
+
+    Publish(Occasion),
+    PublishIn(NodeField),
+    WriteNotice(NodeField, String),
 
     GateJob,
     TurnAway,
@@ -136,6 +144,7 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
                 RequeueVictim,
                 WriteComments(Retries::Skip),
                 LeaveRequeueNote,
+                Publish(Occasion::InPassing),
                 Conclude(JobScript::Epilog),
                 HandOver,
             ];
@@ -155,7 +164,7 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
             agenda.extend(inspect(Effort::Quick, THOROUGHLY));
             agenda.extend([SyncDrain(Concern::Return), Rescue, HandOver]);
             agenda.extend([BeginErrand, ConsiderRepair, WriteComments(Retries::Include)]);
-            agenda.push(SitOutGrace);
+            agenda.extend([SitOutGrace, Publish(Occasion::HealthCheck)]);
             agenda
         }
         Event::Repair(initiative) => vec![LockRepair(initiative)],
@@ -193,7 +202,7 @@ pub fn work(decision: &mut Decision, facts: &Facts) {
 fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
     use Stage::*;
     match stage {
-        // Dry-run mode changes nothing outside the node's own records.
+        // Dry-run mode changes nothing outside the node's own records, unless it is told to publish.
         Page | SyncDrain(_) | RequeueVictim | Rescue | CommentNow { .. } | WriteComments(_)
             if decision.mode(facts) == Mode::DryRun =>
         {
@@ -220,6 +229,10 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
         } => drain::take_turn(concern, had_unsent, decision, facts),
         Reconcile(round) => drain::reconcile(round, decision, facts),
         Send(order, round) => drain::send(order, round, decision),
+
+        Publish(occasion) => publish::begin(occasion, decision, facts),
+        PublishIn(field) => publish::compare(field, decision, facts),
+        WriteNotice(field, text) => publish::write(field, text, decision),
 
         GateJob => jobs::gate(decision, facts),
         TurnAway => jobs::turn_away(decision, facts),

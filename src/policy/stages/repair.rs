@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::drain::Concern;
 use super::inspect::Effort;
+use super::publish::Occasion;
 use super::{BRIEFLY, Stage};
 use crate::model::config::CommandLine;
 use crate::model::{Mode, RepairMethod};
@@ -91,6 +92,7 @@ pub fn round(initiative: Initiative, decision: &mut Decision, facts: &Facts) -> 
     decision.then([
         Stage::Page,
         Stage::SyncDrain(Concern::Return),
+        Stage::Publish(Occasion::InPassing),
         Stage::ChooseRepairStep(initiative),
     ])
 }
