@@ -14,8 +14,10 @@ mod predictions;
 mod repair;
 mod status;
 mod steps;
+mod stopping;
 mod storm;
 mod verdicts;
+mod watcher;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
