@@ -22,6 +22,13 @@ pub struct Node {
     pub slurm: Slurm,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("this machine {this}, so it cannot speak for {name}; run the command on {name}")]
+pub struct AnotherMachine {
+    this: String,
+    name: String,
+}
+
 impl Common {
     /// This node, for a command that cannot do without its state.
     pub(super) fn node(&self) -> anyhow::Result<Node> {
@@ -62,7 +69,7 @@ impl Common {
                 }
             },
         };
-        bail!("this machine {this}, so it cannot speak for {name}; run the command on {name}")
+        Err(AnotherMachine { this, name }.into())
     }
 
     /// The name under which to give a reading of this machine, whatever `--node` says.

@@ -2,9 +2,12 @@
 
 use std::fmt;
 
+use anyhow::Context;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::node::AnotherMachine;
+use super::nodes::StatusFromAfar;
 use super::output::{BAD, GOOD, STRONG, WARNING, local_time};
 use super::{Common, Exit, Outcome};
 use crate::cli::Node;
@@ -15,6 +18,7 @@ use crate::policy::{self, DrainOwner, Event, advice, reason};
 #[derive(Serialize)]
 struct Status {
     node: String,
+    source: &'static str,
     mode: Mode,
     held: bool,
     paused_until: Option<Timestamp>,
@@ -49,7 +53,20 @@ struct InSlurm {
 }
 
 pub fn run(common: &Common) -> Outcome {
-    common.output.show(&Status::of(&common.own_node()?))?;
+    let refusal = match common.own_node() {
+        Ok(node) => {
+            common.output.show(&Status::of(&node))?;
+            return Ok(Exit::Success);
+        }
+        Err(refusal) => refusal,
+    };
+    // An ordinary user cannot read the state, which alone says which node this is.
+    let may_be_elsewhere = refusal.is::<AnotherMachine>() || !rustix::process::geteuid().is_root();
+    let Some(name) = common.options.other_name().filter(|_| may_be_elsewhere) else {
+        return Err(refusal);
+    };
+    let status = StatusFromAfar::ask(name, &common.options.load_if_permitted()?);
+    common.output.show(&status.context(refusal)?)?;
     Ok(Exit::Success)
 }
 
@@ -77,6 +94,7 @@ impl Status {
             advice::next(state, &process.task, &dry_run.withheld, &node.name).unzip();
         Self {
             node: node.name.clone(),
+            source: "node",
             mode: state.mode(&policy),
             held: state.turns_jobs_away(&policy),
             paused_until: state.pause.map(|pause| pause.until),

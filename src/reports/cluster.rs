@@ -105,7 +105,8 @@ impl NodeLine {
             also: notice
                 .map(|notice| notice.text)
                 .filter(|text| !reason.as_ref().is_some_and(|it| it.starts_with(text))),
-            reason,
+            // As Slurm, `check` and `status` give it.
+            reason: ours.map(|ours| format!("{PREFIX}{ours}")).or(reason),
             slurm_reason: node.outage.map(|outage| outage.reason),
             name: node.name,
             partitions: node.partitions,

@@ -1,6 +1,6 @@
 //! `gpuvet nodes` on a login node, with tables in place of Slurm.
 
-use rig::{Board, Node, write_file};
+use rig::{Board, Node, gpuvet, run, write_file};
 use serde_json::{Value, json};
 
 use crate::assert_says;
@@ -15,8 +15,8 @@ const CLUSTER: [[&str; 4]; 12] = [
     ["g02", "a", "", HOT],
     ["g02", "b", "", HOT],
     ["g03", "a", FELL, ""],
-    ["g04", "a", "gpuvet: Xid 79 GPU5 fell off the bus (0000:9d:00), needs reboot : reboot issued", ""],
-    ["g05", "b", "gpuvet: ECC GPU0 SRAM error threshold exceeded (0000:18:00), needs service", ""],
+    ["g04", "a", "gpuvet: Xid 79 GPU5 fell off the bus (0000:9d:00), needs reboot", ""],
+    ["g05", "b", "gpuvet: ECC GPU0 SRAM error threshold exceeded (0000:18:00), needs service : Not responding", ""],
     ["g06", "b", "gpuvet: remap GPU0 pending, third time in a day, needs service, then gpuvet clear", HOT],
     ["g07", "b", "fan | \x1b[2J", "rack\n7; gpuvet: held: NVLink GPU2 link 5 down, needs reset [since=2026-03-01T00:00:00Z]"],
     ["g08", "b", "", "gpuvet: would-drain: driver hangs, needs reboot, inferred [since=2026-03-01T00:00:00Z new=1]"],
@@ -149,4 +149,24 @@ fn drains_that_touch_count_once_and_recent_ones_weigh_more() {
 
     login.stub("sacctmgr", "exit 1");
     assert_eq!(login.run(&["nodes", "--at-risk"]).code, 2);
+}
+
+#[test]
+fn status_answers_for_another_node_from_the_same_source() {
+    let login = login();
+    login.configure(&format!("paths.host-root = {:?}", login.root()));
+    let status = |name| run(gpuvet(&["status", "--node", name, "--config"]).arg(login.config()));
+    let held = status("g11").success();
+    for words in [
+        "g11: held (from Slurm",
+        "remap GPU0 failed",
+        "vendor's ticket",
+        "gpuvet bundle, on g11",
+    ] {
+        assert_says(&held, words);
+    }
+    assert_says(&status("g01").success(), "has published nothing");
+    let unknown = status("g99");
+    assert_eq!(unknown.code, 2);
+    assert_says(&unknown.stderr, "Slurm shows you no node g99");
 }

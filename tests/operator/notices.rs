@@ -80,9 +80,10 @@ fn a_hold_is_published_only_for_what_its_reason_cannot_show() {
 
 #[test]
 fn a_node_that_a_storm_spares_says_that_it_would_drain() {
-    let node = node().with_config("drain.budget = 1\nexpect.gpus = 9");
+    let node = node().with_config("drain.budget = 1");
     let controller = Controller::start(&node);
     controller.others_hung(1, 0);
+    node.unplug(7);
     node.healthcheck().success();
     assert!(admits(&node));
     assert_says(&controller.text("Comment"), "gpuvet: would-drain: missing");

@@ -1,5 +1,6 @@
 //! `gpuvet nodes`: the whole cluster from any machine, in at most three calls to Slurm.
 
+mod one;
 mod source;
 mod table;
 
@@ -13,6 +14,8 @@ use crate::model::{fold_hostnames, printable};
 use crate::reports::cluster::{NodeLine, NodeState, RECENT};
 use crate::reports::fleet::risk::HALF_LIFE;
 use crate::slurm::Slurm;
+
+pub use one::StatusFromAfar;
 
 /// A drain that is older counts for less than a fiftieth of a new one.
 const HALF_LIVES_READ: i32 = 6;

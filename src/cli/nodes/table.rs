@@ -10,6 +10,7 @@ use super::{Form, Listing};
 use crate::cli::output::{BAD, WARNING};
 use crate::cli::views::layout::{NONE, Table, or};
 use crate::model::{counted, fold_hostnames};
+use crate::policy::reason::PREFIX;
 use crate::reports::cluster::{NodeLine, NodeState, with_one_cause, without_gpus};
 
 const HEADER: [&str; 8] = [
@@ -89,7 +90,7 @@ fn why(set: &[&NodeLine]) -> Option<String> {
             false => without_gpus(first),
         })
     };
-    let reason = shared(|node| node.reason.as_deref())?;
+    let reason = shared(|node| Some(node.reason.as_ref()?.trim_start_matches(PREFIX)))?;
     let also = shared(|node| node.also.as_deref()).map(|text| format!("; also {text}"));
     let behind = set[0].behind().map(|text| format!("; out for \"{text}\""));
     Some([reason].into_iter().chain(also).chain(behind).collect())
