@@ -1,5 +1,6 @@
 //! `gpuvet job`: whose fault it was, from this node's history or else from accounting.
 
+mod application;
 mod bad_nodes;
 mod report;
 mod sources;

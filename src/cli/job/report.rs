@@ -92,6 +92,9 @@ impl Report {
                 format!("{BAD}hit a GPU hardware fault{BAD:#}. This is not a bug in your code")
             }
             _ if was_turned_away => "was turned away by a faulty node before it started".into(),
+            (Cause::Application, Source::Accounting) => {
+                "met a GPU error that programs cause, and no node has recorded a fault".into()
+            }
             (_, Source::Accounting) if was_hit_before => {
                 "a GPU fault hit an earlier run; none is recorded for the latest".into()
             }

@@ -119,7 +119,7 @@ pub fn in_accounting(node: &Node, job: &str) -> Result<Vec<RunReport>, SlurmErro
 }
 
 /// Slurm 22.05 stores comments in lower case, but `--exclude` needs a node's exact name.
-fn as_slurm_spells(node: &str, run: &AccountedRun) -> String {
+pub fn as_slurm_spells(node: &str, run: &AccountedRun) -> String {
     run.node_names()
         .into_iter()
         .find(|name| name.eq_ignore_ascii_case(node))
@@ -156,13 +156,13 @@ fn from_accounting(run: &AccountedRun) -> RunReport {
                 .as_secs_f64(),
         )
     });
-    RunReport {
+    let report = RunReport {
         job: run.name.clone(),
         nodes: run.nodes.clone(),
         start: run.start,
         end: run.end,
         state: Some(run.state.clone()),
-        // Only hardware faults are written there, and a write can fail, so silence acquits nothing.
+        // Not every verdict is written there, and a write can fail, so silence acquits nothing.
         cause: if first.is_some() {
             Cause::Hardware
         } else {
@@ -186,5 +186,6 @@ fn from_accounting(run: &AccountedRun) -> RunReport {
         doubt: None,
         rejection,
         bad_nodes,
-    }
+    };
+    super::application::add_verdict(report, run)
 }
