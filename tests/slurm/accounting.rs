@@ -104,7 +104,10 @@ fn the_comment_lands_on_the_one_array_task_or_component_that_was_hit() {
         cluster.finish(&leader, 1);
         await_empty_queue();
         await_comment(&cluster, &leader, "gpuvet: hardware");
-        assert_eq!(comments(&leader), [format!("{leader}+{component}")]);
+        // A live comment can reach accounting before the component's name does.
+        until("accounting names the component", || {
+            comments(&leader) == [format!("{leader}+{component}")]
+        });
         assert_eq!(cause(&leader), "hardware");
         assert_eq!(cause(&format!("{leader}+{component}")), "hardware");
     }
@@ -224,7 +227,9 @@ fn without_accounting_nothing_is_left_to_retry_and_users_are_told_why_there_is_n
     assert!(cluster.healthcheck(&cluster.n1).is_silent_success());
     assert_eq!(calls(), [""; 0]);
 
-    let outcome = ask_as_user(&cluster, &[&job]);
+    // The controller keeps the comment only until it forgets the job.
+    assert_has(&ask_as_user(&cluster, &[&job]).success(), VERDICT);
+    let outcome = ask_as_user(&cluster, &["999"]);
     assert_eq!(outcome.code, 2);
     assert_has(&outcome.stderr, "accounting cannot be asked");
 }

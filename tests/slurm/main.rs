@@ -14,6 +14,7 @@ mod recipes;
 mod repair;
 mod requeue;
 mod rescue;
+mod retry;
 
 use rig::{Cluster, JobId, Node, until, until_some};
 

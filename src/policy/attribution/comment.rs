@@ -51,15 +51,29 @@ pub struct Fault {
     pub steps: Vec<StepId>,
 }
 
-/// The faults of the run that the controller has now, the earliest first.
-pub fn live_faults(job: &QueuedJob) -> Vec<Fault> {
-    let of_this_run = |entry| match entry {
-        Entry::Hardware(fault) if fault.restarts == Some(job.restarts) => Some(fault),
+impl Fault {
+    /// Whether both tell of one fault, as two copies of a comment do.
+    pub fn is(&self, other: &Self) -> bool {
+        self.at.is_some()
+            && (self.at, self.restarts) == (other.at, other.restarts)
+            && self.node.eq_ignore_ascii_case(&other.node)
+    }
+}
+
+pub fn faults(comment: &str) -> Vec<Fault> {
+    let fault = |entry| match entry {
+        Entry::Hardware(fault) => Some(fault),
         _ => None,
     };
-    parse(&printable(&job.comments))
+    let entries = parse(&printable(comment));
+    entries.into_iter().filter_map(fault).collect()
+}
+
+/// The faults of the run that the controller has now, the earliest first.
+pub fn live_faults(job: &QueuedJob) -> Vec<Fault> {
+    faults(&job.comments)
         .into_iter()
-        .filter_map(of_this_run)
+        .filter(|fault| fault.restarts == Some(job.restarts))
         .sorted_by_key(|fault| fault.at.unwrap_or(Timestamp::MAX))
         .collect()
 }
@@ -134,6 +148,10 @@ pub enum Addition {
     LeaveAlone,
 }
 
+pub fn can_be_extended(comment: &str) -> bool {
+    !comment.contains(['"', '\''])
+}
+
 pub fn add(comment: &str, entry: &str) -> Addition {
     if comment
         .to_ascii_lowercase()
@@ -142,13 +160,27 @@ pub fn add(comment: &str, entry: &str) -> Addition {
     {
         return Addition::AlreadyThere;
     }
-    if comment.contains(['"', '\'']) {
+    if !can_be_extended(comment) {
         return Addition::LeaveAlone;
     }
     let kept = comment
         .split(SEPARATOR)
         .filter(|part| !part.is_empty() && !replaces(entry, part));
     Addition::Write(kept.chain([entry]).join(SEPARATOR))
+}
+
+/// Takes a node's verdict out again.
+pub fn withdraw(comment: &str, node: &str) -> Addition {
+    let is_the_nodes =
+        |part: &&str| matches!(parse_entry(part), Some(Entry::Hardware(it)) if it.node == node);
+    let rest = comment
+        .split(SEPARATOR)
+        .filter(|part| !is_the_nodes(part))
+        .join(SEPARATOR);
+    match rest == comment {
+        true => Addition::AlreadyThere,
+        false => Addition::Write(rest),
+    }
 }
 
 /// However many nodes a run has, one word on its program is enough, and a hardware fault outranks it.
