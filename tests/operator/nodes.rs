@@ -94,7 +94,10 @@ fn nodes_with_one_cause_share_a_row_and_foreign_text_is_escaped() {
     assert_says(row("g[03-04]"), "Xid 79 fell off the bus, needs reboot");
     assert_says(row("g06"), "; also thermal GPU1 is slowed");
     assert_says(row("g07"), r#"; out for "fan | \u{1b}[2J""#);
-    assert_says(&table, "Of 11 nodes: 4 drained, 2 held, 1 would-drain");
+    assert_says(
+        &table,
+        "Listed out of 11 nodes: 4 drained, 2 held, 1 would-drain",
+    );
     assert!(login.slurm_calls().len() <= 3);
 }
 

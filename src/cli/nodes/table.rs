@@ -44,7 +44,7 @@ impl fmt::Display for Listing {
         let states = self.nodes.iter().map(|node| node.state).sorted();
         let counts = states.dedup_with_count();
         let counts = counts.map(|(count, state)| format!("{count} {state}"));
-        writeln!(f, "Of {seen}: {}.", counts.format(", "))
+        writeln!(f, "Listed out of {seen}: {}.", counts.format(", "))
     }
 }
 
