@@ -7,6 +7,7 @@ mod fleet;
 mod history;
 mod job;
 mod node;
+mod nodes;
 mod output;
 mod pause;
 mod repair;
@@ -54,6 +55,8 @@ enum Command {
     Test(test::Arguments),
     /// Show what holds this node, since when, and what happens next
     Status,
+    /// List the cluster's nodes that are out or ailing, from any machine
+    Nodes(nodes::Arguments),
     /// Say whether a GPU killed a job
     Job(job::Arguments),
     /// Run a command through srun, and again on a spare node if a GPU fails
@@ -97,6 +100,7 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments, &common),
         Command::Test(arguments) => test::run(&arguments, &common),
         Command::Status => status::run(&common),
+        Command::Nodes(arguments) => nodes::run(&arguments, &common),
         Command::Job(arguments) => job::run(&arguments, &common),
         Command::Retry(arguments) => retry::run(&arguments, &common),
         Command::History(arguments) => history::run(&arguments, &common),

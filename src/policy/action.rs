@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use crate::model::config::CommandLine;
-use crate::model::{AccountedRun, Depth, Hold, JobId, Process, QueuedJob, Trial, Uptime};
+use crate::model::{
+    AccountedRun, Depth, Hold, JobId, NodeField, Process, QueuedJob, Trial, Uptime,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -82,6 +84,7 @@ pub enum LockName {
 pub enum Question {
     ControllerStart,
     Node,
+    NodeText(NodeField),
     Cluster,
     JobsOnNode,
     /// The same jobs, by the numbers that their prologs were given.
@@ -101,6 +104,8 @@ pub enum Order {
     Drain(String),
     Resume,
     Reboot,
+    /// The field's whole text, the site's included, since Slurm cannot append.
+    Publish(NodeField, String),
     Requeue(QueuedJob),
     /// A job or a step, by name.
     Cancel(String),

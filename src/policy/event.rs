@@ -58,6 +58,8 @@ pub enum Answer {
     Attempts(Vec<Attempt>),
     ControllerStart(Reply<ControllerStart>),
     Node(Reply<NodeView>),
+    /// `None` for a node in no partition, whose notice nobody could list.
+    NodeText(Reply<Option<String>>),
     Cluster(Reply<Vec<ClusterNode>>),
     JobsOnNode(Reply<Vec<String>>),
     JobNumbersOnNode(Reply<Vec<JobId>>),

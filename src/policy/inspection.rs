@@ -1,7 +1,7 @@
 //! Takes one inspection of the node into its state: holds, baselines, runs and the log's cursor.
 
 use super::attribution::{self, GpuError};
-use super::{baseline, holds, operator, runs, site_checks};
+use super::{baseline, holds, operator, runs, site_checks, verdicts};
 use crate::checks::xid::{INCIDENT_WINDOW, Incident};
 use crate::checks::{self, CheckResults, LogCoverage, NodeFacts};
 use crate::model::{
@@ -144,7 +144,7 @@ pub fn take_in(
     };
     records.extend(runs::update(state, trigger, &errors, doubt, now));
     if mode == Mode::Enforce {
-        runs::queue_comments(state, &records, node);
+        verdicts::queue(state, &records, node);
     }
     if let Trigger::JobStarts(job) = trigger {
         runs::inherit_faults(state, job.id, policy);

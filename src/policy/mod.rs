@@ -15,6 +15,7 @@ mod gpu_test;
 mod holds;
 mod inspection;
 mod leftovers;
+pub mod notice;
 mod operator;
 pub mod reason;
 mod repair;
@@ -27,6 +28,7 @@ mod stopping;
 mod task;
 #[cfg(test)]
 mod tests;
+mod verdicts;
 
 use jiff::tz::TimeZone;
 

@@ -8,6 +8,8 @@ mod drain_command;
 mod gpu_test;
 mod history;
 mod holds;
+mod nodes;
+mod notices;
 mod pause;
 mod predictions;
 mod readiness;
@@ -16,6 +18,7 @@ mod status;
 mod steps;
 mod stopping;
 mod storm;
+mod verdicts;
 mod watcher;
 
 use std::sync::atomic::{AtomicU32, Ordering};

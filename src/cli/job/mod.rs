@@ -1,5 +1,6 @@
 //! `gpuvet job`: whose fault it was, from this node's history or else from Slurm.
 
+mod application;
 mod bad_nodes;
 pub(super) mod live;
 mod report;

@@ -13,8 +13,8 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::model::{
-    self, Check, Class, ComputeMode, Ecc, ExpectedSettings, Hostlist, Mode, OnFault, OnLeftover,
-    Policy, RepairMethod, Watts,
+    self, Check, Class, ComputeMode, Ecc, ExpectedSettings, Hostlist, Mode, NodeField, OnFault,
+    OnLeftover, Policy, RepairMethod, Watts,
 };
 
 pub use parse::ConfigError;
@@ -36,6 +36,7 @@ pub struct Config {
     pub jobs: Jobs,
     pub repair: Repair,
     pub test: Test,
+    pub cluster: Cluster,
     /// Overrides have the shape of the whole file, so their mistakes are reported in the same way.
     nodes: Vec<toml::Spanned<Config>>,
     #[serde(rename = "match", deserialize_with = "values::hostlist")]
@@ -254,6 +255,33 @@ impl CommentField {
             Self::Admin => Some("AdminComment"),
             Self::System => Some("SystemComment"),
             Self::Off => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cluster {
+    #[serde(deserialize_with = "values::word")]
+    pub publish: Publish,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Publish {
+    #[default]
+    Auto,
+    Comment,
+    Extra,
+    Off,
+}
+
+impl Publish {
+    pub fn field(self, mode: Mode) -> Option<NodeField> {
+        match (self, mode) {
+            (Self::Off, _) | (Self::Auto, Mode::DryRun) => None,
+            (Self::Auto | Self::Comment, _) => Some(NodeField::Comment),
+            (Self::Extra, _) => Some(NodeField::Extra),
         }
     }
 }

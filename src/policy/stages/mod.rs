@@ -6,6 +6,7 @@ mod gpu_test;
 mod inspect;
 mod jobs;
 mod leftovers;
+mod publish;
 mod repair;
 mod rescue;
 mod step;
@@ -20,12 +21,13 @@ use super::task::Flow;
 use super::{Action, Decision, Event, Facts, Initiative, Order, Wake, operator};
 use crate::model::config::{CommandLine, HookName, TestMoment};
 use crate::model::{
-    DueComment, GpuTest, Hardware, Job, JobId, JobScript, JobStep, Mode, Moment, Process,
-    QueuedJob, RepairMethod, StepId, TestRequest, TestSize,
+    DueComment, GpuTest, Hardware, Job, JobId, JobScript, JobStep, Mode, Moment, NodeField,
+    Process, QueuedJob, RepairMethod, StepId, TestRequest, TestSize,
 };
 use comments::{Delivery, Retries};
 use drain::{Concern, Round};
 use inspect::{Effort, Probing};
+use publish::Occasion;
 
 pub use leftovers::Sweep;
 pub use watch::needs_watcher;
@@ -60,6 +62,10 @@ pub enum Stage {
     },
     Reconcile(Round),
     Send(Order, Round),
+
+    Publish(Occasion),
+    PublishIn(NodeField),
+    WriteNotice(NodeField, String),
 
     GateJob,
     TurnAway,
@@ -161,6 +167,7 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
                 RequeueVictim,
                 WriteComments(Retries::Skip),
                 LeaveRequeueNote,
+                Publish(Occasion::InPassing),
                 Conclude(JobScript::Epilog),
                 HandOver,
             ];
@@ -181,7 +188,7 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
             agenda.extend(inspect(Effort::Quick, THOROUGHLY));
             agenda.extend([SyncDrain(Concern::Return), Rescue, HandOver]);
             agenda.extend([BeginErrand, ConsiderRepair, WriteComments(Retries::Include)]);
-            agenda.push(SitOutGrace);
+            agenda.extend([SitOutGrace, Publish(Occasion::HealthCheck)]);
             agenda
         }
         Event::Repair(initiative) => vec![LockRepair(initiative)],
@@ -228,7 +235,7 @@ pub fn work(decision: &mut Decision, facts: &Facts) {
 fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
     use Stage::*;
     match stage {
-        // Dry-run mode changes nothing outside the node's own records.
+        // Dry-run mode changes nothing outside the node's own records, unless it is told to publish.
         Page | SyncDrain(_) | RequeueVictim | Rescue | CommentNow { .. } | WriteComments(_)
             if decision.mode(facts) == Mode::DryRun =>
         {
@@ -262,6 +269,10 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
         } => drain::take_turn(concern, had_unsent, decision, facts),
         Reconcile(round) => drain::reconcile(round, decision, facts),
         Send(order, round) => drain::send(order, round, decision),
+
+        Publish(occasion) => publish::begin(occasion, decision, facts),
+        PublishIn(field) => publish::compare(field, decision, facts),
+        WriteNotice(field, text) => publish::write(field, text, decision),
 
         GateJob => jobs::gate(decision, facts),
         TurnAway => jobs::turn_away(decision, facts),

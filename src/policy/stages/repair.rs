@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::drain::Concern;
 use super::inspect::Effort;
+use super::publish::Occasion;
 use super::{BRIEFLY, Stage, gpu_test};
 use crate::model::config::{CommandLine, TestMoment};
 use crate::model::{Mode, RepairMethod, TestRequest, TestScope, TestSize};
@@ -91,6 +92,7 @@ pub fn round(initiative: Initiative, decision: &mut Decision, facts: &Facts) -> 
     decision.then([
         Stage::Page,
         Stage::SyncDrain(Concern::Return),
+        Stage::Publish(Occasion::InPassing),
         Stage::ChooseRepairStep(initiative),
     ])
 }
