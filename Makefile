@@ -96,7 +96,7 @@ test-aarch64: ## Run the node's tests for aarch64, under qemu
 	@$(NEED) build packages aarch64
 	packaging/test-aarch64.sh --test node
 
-test-torch: ## Run the torchrun recipe of docs/users.md, with PyTorch on the CPU (needs root)
+test-torch: ## Run the torchrun recipe of docs/user-guide.md, with PyTorch on the CPU (needs root)
 	@$(NEED) build slurm
 	[ -x "$(TORCH)/bin/torchrun" ] || micromamba create -y -p "$(TORCH)" -c conda-forge 'pytorch=*=cpu_generic*' python=3.12 numpy
 	TORCH="$(TORCH)" $(CARGO) test --workspace --test slurm torchrun -- --ignored --nocapture

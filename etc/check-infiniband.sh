@@ -2,7 +2,7 @@
 # check-infiniband.sh GBITS DEVICE[:PORT]...
 #
 # A site check that drains unless each port is active, and warns of one that is slower than GBITS Gb/s.
-# The port defaults to 1. SYSFS stands in for /sys. See docs/checks.md.
+# The port defaults to 1. SYSFS stands in for /sys. See docs/reference/checks.md.
 set -u
 [[ $# -ge 2 && $1 =~ ^[0-9]+$ ]] || { echo "usage: $0 GBITS DEVICE[:PORT]..."; exit 3; }
 wanted=$1 slow=

@@ -2,7 +2,7 @@
 # check-mount.sh SECONDS FOLDER...
 #
 # A site check that drains unless each folder is a mount point that answers within SECONDS. gpuvet
-# drains nothing for a check that runs out of time, so this keeps its own limit. See docs/checks.md.
+# drains nothing for a check that runs out of time, so this keeps its own limit. See docs/reference/checks.md.
 set -u
 [[ $# -ge 2 && $1 =~ ^[1-9][0-9]*$ ]] || { echo "usage: $0 SECONDS FOLDER..."; exit 3; }
 limit=$1

@@ -1,5 +1,5 @@
 # Prometheus alerts for the metrics that gpuvet writes to paths.metrics-file.
-# docs/monitoring.md explains each, and docs/runbook.md says what to do.
+# docs/reference/monitoring.md explains each, and docs/admin-guide.md says what to do.
 #
 # A drain is routine, so none pages by itself. These fire when a node needs a person, or when
 # gpuvet is not protecting it.

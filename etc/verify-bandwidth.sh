@@ -2,7 +2,7 @@
 # verify-bandwidth.sh FLOOR [NVBANDWIDTH]
 #
 # A repair.verify-command that fails unless every GPU reads from every other at FLOOR GB/s or
-# more. nvbandwidth only measures, so this supplies the limit. See docs/runbook.md.
+# more. nvbandwidth only measures, so this supplies the limit. See docs/reference/drains.md.
 set -euo pipefail
 [[ ${1:-} =~ ^[0-9]+(\.[0-9]+)?$ ]] || { echo "usage: $0 GB_PER_SECOND [NVBANDWIDTH]" >&2; exit 2; }
 

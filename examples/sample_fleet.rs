@@ -1,6 +1,6 @@
 //! Writes three months of a made-up cluster's logs, jobs and drains, to try `gpuvet report` on.
 //!
-//! docs/fleet.md gives the commands.
+//! docs/reference/fleet.md gives the commands.
 
 use std::fmt::Write;
 use std::path::PathBuf;

@@ -40,7 +40,8 @@ install -m 755 -t "$samples" "$source"/etc/{verify-bandwidth,check-infiniband,ch
 install -D -m 644 -t "$root/share/doc/gpuvet" "$source/LICENSE"
 (cd "$source" && find . -name target -prune -o \( -path ./README.md -o -path './docs/*' \) -type f -print) |
     while read -r page; do install -D -m 644 "$source/$page" "$root/share/doc/gpuvet/$page"; done
-sed -i 's|](\.\./etc/|](../../../gpuvet/|g' "$root"/share/doc/gpuvet/docs/*.md
+# A link to a sample in the source's etc/ must lead to the installed one.
+find "$root/share/doc/gpuvet/docs" -name '*.md' -exec sed -i 's|\.\./etc/|../../../gpuvet/|g' {} +
 
 # The snippets name the packages' paths. Anywhere else, the plugin must also be told its helper.
 hooks=$(<"$source/etc/slurm.conf") plugin=$(<"$source/etc/plugstack.conf")

@@ -125,5 +125,5 @@ fn the_alerts_and_the_manual_name_exactly_what_is_exported() {
     };
     let exported = names_in(file(&node));
     assert!(names_in(RULES.into()).is_subset(&exported));
-    assert_eq!(names_in("docs/monitoring.md".into()), exported);
+    assert_eq!(names_in("docs/reference/monitoring.md".into()), exported);
 }

@@ -189,7 +189,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_each_signal_under_its_check() {
-        let manual = include_str!("../../docs/checks.md");
+        let manual = include_str!("../../docs/reference/checks.md");
         for signal in Signal::VARIANTS {
             let heading = format!("{}\n", signal.check());
             let mut sections = manual.split("\n## ");

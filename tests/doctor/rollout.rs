@@ -1,23 +1,27 @@
-//! The edits of docs/rollout.md, made to the configuration that the packages install.
+//! The rollout's edits in docs/admin-guide.md, made to the configuration that the packages install.
 
 use std::process::Command;
 
 use rig::{built, run, write_file};
 use tempfile::TempDir;
 
-const GUIDE: &str = include_str!("../../docs/rollout.md");
+const GUIDE: &str = include_str!("../../docs/admin-guide.md");
 const SAMPLE: &str = include_str!("../../etc/gpuvet.toml");
 
 #[test]
 fn each_stage_of_the_guide_leaves_the_installed_configuration_valid() {
-    let blocks = GUIDE.split("```toml\n").skip(1);
+    let mut sections = GUIDE.split("\n## ");
+    let rollout = sections.find(|it| it.starts_with("Roll out\n")).unwrap();
+    let blocks = rollout.split("```toml\n").skip(1);
     let blocks: Vec<&str> = blocks.filter_map(|rest| rest.split("```").next()).collect();
-    let [dry_run, canaries, repair] = blocks[..] else {
+    let [dry_run, publish, canaries, repair] = blocks[..] else {
         panic!("the guide has other edits now: {blocks:?}");
     };
+    let watching = SAMPLE.replace("\n[cluster]\n", &format!("\n[cluster]\n{publish}"));
+    assert_ne!(watching, SAMPLE);
     let stages = [
-        format!("{dry_run}{SAMPLE}"),
-        format!("{dry_run}{SAMPLE}{canaries}"),
+        format!("{dry_run}{watching}"),
+        format!("{dry_run}{watching}{canaries}"),
         SAMPLE.replace("\n[repair]\n", &format!("\n[repair]\n{repair}")),
     ];
 

@@ -1,4 +1,4 @@
-//! The recipes in `docs/integration.md` and the batch script in `etc/`, run as they are written.
+//! The recipes in `docs/reference/integration.md` and the batch script in `etc/`, run as they are written.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use rig::{Cluster, JobId, until, write_file, write_script};
 
 use crate::*;
 
-const PAGE: &str = include_str!("../../docs/integration.md");
+const PAGE: &str = include_str!("../../docs/reference/integration.md");
 const RETRY: &str = include_str!("../../etc/retry.sbatch");
 
 /// The page's code block for this file, with the paths in it moved into the cluster's directory.

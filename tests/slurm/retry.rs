@@ -150,7 +150,7 @@ fn the_torchrun_recipe_resumes_from_its_checkpoint_and_learns_the_same() {
     let torch = env::var("TORCH").expect("TORCH names a directory with bin/torchrun");
     let cluster = start(Cluster::builder());
     let work = cluster.work();
-    let page = include_str!("../../docs/users.md");
+    let page = include_str!("../../docs/user-guide.md");
     let recipe = page
         .split("```")
         .find(|block| block.contains("exec torchrun"));

@@ -1,4 +1,4 @@
-//! Generates the tables of `docs/xids.md` from the catalog.
+//! Generates the tables of `docs/reference/xids.md` from the catalog.
 
 use std::collections::BTreeMap;
 use std::{env, fs};
@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::catalog::{SXIDS, XIDS};
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/xids.md");
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/xids.md");
 const MARK: &str = "<!-- The rest of this page is generated. -->\n";
 
 fn tables() -> String {
@@ -42,6 +42,6 @@ fn the_manual_lists_the_catalog() {
     }
     assert!(
         fs::read_to_string(PAGE).unwrap() == current,
-        "docs/xids.md is stale: run `UPDATE_DOCS=1 cargo test --lib xid::documented`"
+        "docs/reference/xids.md is stale: run `UPDATE_DOCS=1 cargo test --lib documented`"
     );
 }

@@ -1,6 +1,8 @@
 //! Commands for installing gpuvet, and for proving that it is installed.
 
 mod doctor;
+#[cfg(test)]
+mod documented;
 mod generate;
 
 use super::{Common, Outcome};

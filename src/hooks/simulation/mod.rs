@@ -1,6 +1,6 @@
 //! A seeded model of one node and its controller, which drives the real loop, checks and decisions.
 //!
-//! `docs/model.md` says what it covers and what it assumes.
+//! `docs/architecture.md` says what it covers and what it assumes.
 
 mod climate;
 mod controller;

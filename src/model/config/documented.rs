@@ -6,7 +6,7 @@ use std::path::Path;
 use super::Config;
 
 const SAMPLE: &str = include_str!("../../../etc/gpuvet.toml");
-const MANUAL: &str = include_str!("../../../docs/configuration.md");
+const MANUAL: &str = include_str!("../../../docs/reference/configuration.md");
 const UNSET: &str = "unset";
 
 fn read(text: &str) -> Config {
