@@ -7,6 +7,7 @@ pub mod input;
 pub mod logs;
 mod node_name;
 mod report;
+pub mod risk;
 pub mod scan;
 pub mod show;
 mod span;
