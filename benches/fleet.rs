@@ -22,7 +22,7 @@ const LOGS: [(u64, u64, u64); 4] = [
     (2000, 10_000, 10),
     (200, 1000, 10),
     (200, 100, 10),
-    (20, 1, 10_000),
+    (200, 1, 100_000),
 ];
 
 fn main() {
@@ -44,6 +44,13 @@ fn speed(dir: &Path) {
     println!(
         "report, ten times the input: {:.1} times as long (target: about 10)",
         large / small
+    );
+
+    let narrow = wide_jobs(2, dir);
+    let wide = wide_jobs(500, dir);
+    println!(
+        "report, jobs of 500 nodes in place of 2: {:.1} times as long ({wide:.2} s against {narrow:.2} s; target: about 1)",
+        wide / narrow
     );
 }
 
@@ -77,9 +84,10 @@ fn scan(megabytes: u64, lines_per_error: u64, repeats: u64, dir: &Path) {
     let incidents = lines.div_ceil(lines_per_incident);
     let title =
         format!("{megabytes} MB, 1 line in {lines_per_error} an error, {incidents} incidents");
+    let target = if lines_per_error == 1 { 10 } else { 1 };
     assert!(scan.printed.contains(&format!("\n{incidents} incidents.")));
     println!(
-        "scan, {title}: {:.2} of grep's time ({:.2} s against {:.2} s; target: 1), {} MB (target: 64)",
+        "scan, {title}: {:.2} of grep's time ({:.2} s against {:.2} s; target: {target}), {} MB (target: 64)",
         scan.seconds / grep.seconds,
         scan.seconds,
         grep.seconds,
@@ -141,6 +149,33 @@ fn report(jobs: u64, dir: &Path) -> f64 {
         "report, {jobs} jobs and {errors} errors: {:.1} s (target: 10 for a million), {} MB",
         run.seconds, run.megabytes
     );
+    run.seconds
+}
+
+/// Returns the seconds taken. The input is as long for any `width`, and lists of nodes seldom repeat.
+fn wide_jobs(width: u64, dir: &Path) -> f64 {
+    const JOBS: u64 = 200_000;
+    const ERRORS: u64 = JOBS / 10;
+    write(&dir.join("kern.log"), 0..ERRORS, |error| {
+        error_line(error, time(error, ERRORS))
+    });
+    write(&dir.join("jobs.txt"), 0..JOBS + 1, |job| {
+        if job == 0 {
+            return "JobID|State|Start|End|NodeList".into();
+        }
+        let (first, stray) = (scatter(job) % (NODES - width), scatter(job + JOBS) % NODES);
+        let (start, end, last) = (time(job, JOBS), time(job + 2, JOBS), first + width - 2);
+        format!("{job}|COMPLETED|{start}|{end}|n[{first:03}-{last:03},{stray:03}]")
+    });
+    let arguments = [
+        "report", "--logs", "kern.log", "--jobs", "jobs.txt", "--json",
+    ];
+    let run = measure(
+        rig::gpuvet(&arguments).env("TZ", "UTC").current_dir(dir),
+        dir,
+    );
+    let report: Value = serde_json::from_str(&run.printed).expect("JSON");
+    assert!(report["jobs"]["hit"].as_u64() > Some(ERRORS * width / NODES));
     run.seconds
 }
 

@@ -1,4 +1,4 @@
-//! Writes three months of a made-up cluster's logs, jobs and drains, to try `gpuvet report` on.
+//! Writes six months of a made-up cluster's logs, jobs and drains, to try `gpuvet report` on.
 //!
 //! docs/fleet.md gives the commands.
 
@@ -11,9 +11,10 @@ use fastrand::Rng;
 use jiff::SignedDuration;
 use jiff::civil::{DateTime, date};
 
-const START: DateTime = date(2025, 1, 1).at(0, 0, 0, 0);
+const START: DateTime = date(2024, 10, 3).at(0, 0, 0, 0);
 const END: DateTime = date(2025, 4, 1).at(0, 0, 0, 0);
 const NODES: u32 = 128;
+const NCCL_TIMEOUT_SECONDS: i64 = 1800;
 const LEMONS: [u32; 2] = [17, 94];
 
 /// The Xids of one incident, the root first.
@@ -69,9 +70,13 @@ impl Fleet {
             writeln!(self.log, "{at} {node} kernel: {message}")?;
         }
 
-        let has_failed = !xids.is_empty() && self.dice.u32(..5) > 0;
-        let state = if has_failed { "FAILED" } else { "COMPLETED" };
-        let end = at + SignedDuration::from_secs(if has_failed { 5 } else { 900 });
+        let (state, seconds) = match self.dice.u32(..10) {
+            0..2 if has_a_fault => ("FAILED", NCCL_TIMEOUT_SECONDS),
+            2 if has_a_fault => ("TIMEOUT", self.dice.i64(3600..43_200)),
+            0..8 if !xids.is_empty() => ("FAILED", 5),
+            _ => ("COMPLETED", 900),
+        };
+        let end = at + SignedDuration::from_secs(seconds);
         self.last_job += 1;
         let (id, user) = (self.last_job, self.dice.u32(1..=60));
         let row = format!("{id}|user{user}|{state}|{start}|{end}|{node}|gres/gpu=4");

@@ -60,6 +60,33 @@ impl Hostlist {
             complete(&mut name, pattern, &mut visit);
         }
     }
+
+    /// Visits the first and the last name of each range, whose names are equally long and differ only
+    /// in their last number. That takes no longer for a range of thousands than for one of two.
+    pub fn for_each_range(&self, mut visit: impl FnMut(&str, &str)) {
+        let mut name = CompactString::default();
+        for pattern in patterns(&self.0) {
+            name.clear();
+            let Some((stems, inside, ending)) = cut_at_last_number(pattern) else {
+                complete(&mut name, pattern, &mut |name| visit(name, name));
+                continue;
+            };
+            complete(&mut name, stems, &mut |stem| {
+                for numbers in Numbers::all(inside) {
+                    let spelt =
+                        |number| CompactString::new(stem) + &numbers.padded(number) + ending;
+                    for range in numbers.of_each_length() {
+                        visit(&spelt(*range.start()), &spelt(*range.end()));
+                    }
+                }
+            });
+        }
+    }
+
+    /// How many names it has.
+    pub fn count(&self) -> u64 {
+        patterns(&self.0).filter_map(count_names).sum()
+    }
 }
 
 /// `gpu[1,3]` and `login1` in `gpu[1,3],login1`.
@@ -78,6 +105,14 @@ fn cut_at_brackets(pattern: &str) -> Option<(&str, &str, &str)> {
     let (before, rest) = pattern.split_once('[')?;
     let (inside, after) = rest.split_once(']')?;
     Some((before, inside, after))
+}
+
+/// What stands before, in and after a pattern's last brackets, if no digit follows them.
+fn cut_at_last_number(pattern: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = pattern.rsplit_once('[')?;
+    let (inside, after) = rest.split_once(']')?;
+    let is_last = !after.contains(|character: char| character.is_ascii_digit());
+    is_last.then_some((before, inside, after))
 }
 
 /// `None` if the pattern is malformed.
@@ -152,6 +187,18 @@ impl Numbers {
         u64::from(self.range.end() - self.range.start()) + 1
     }
 
+    /// `8-120` is `8-9`, `10-99` and `100-120`.
+    fn of_each_length(&self) -> impl Iterator<Item = RangeInclusive<u32>> {
+        let from = |first: u32| {
+            let digits = (first.max(1).ilog10() + 1).max(self.width as u32);
+            let largest = 10_u32.checked_pow(digits).map_or(u32::MAX, |it| it - 1);
+            Some(first..=largest.min(*self.range.end())).filter(|range| !range.is_empty())
+        };
+        iter::successors(from(*self.range.start()), move |range| {
+            from(range.end().checked_add(1)?)
+        })
+    }
+
     fn padded(&self, number: u32) -> CompactString {
         let digits = number.to_compact_string();
         let zeros = iter::repeat_n('0', self.width.saturating_sub(digits.len()));
@@ -213,6 +260,18 @@ mod tests {
             list("g[09-10,2], r[1-2]n[1]").expand(),
             ["g09", "g10", "g2", "r1n1", "r2n1"]
         );
+    }
+
+    #[test]
+    fn a_range_is_cut_where_its_names_grow_longer() {
+        let (hosts, mut ranges) = (list("n[8-120],r[1-2]g[001-016]-ib,m[1-2]x7,a"), Vec::new());
+        hosts.for_each_range(|first, last| ranges.push(format!("{first}..{last}")));
+        assert_eq!(
+            ranges.join(" "),
+            "n8..n9 n10..n99 n100..n120 r1g001-ib..r1g016-ib r2g001-ib..r2g016-ib \
+             m1x7..m1x7 m2x7..m2x7 a..a"
+        );
+        assert_eq!(hosts.count(), 148);
     }
 
     #[test]

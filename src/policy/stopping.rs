@@ -16,16 +16,28 @@ const MOST_STOPPABLE: usize = 256;
 const MOST_HIT_STEPS: usize = 8;
 
 /// What cannot go on after a fault.
-enum Halts {
+#[derive(Clone, Copy, Debug)]
+pub enum Halts {
     OneGpu,
     /// Only a step with several GPUs uses the links.
     Links,
     EveryGpu,
 }
 
-/// A shorter list than that of the faults which are blamed.
-fn halts(error: &JobError) -> Option<Halts> {
-    let halts = match (error.kind.as_str(), error.code) {
+impl Halts {
+    /// For a step that holds `gpus` on the node. `is_ours` is `None` if the fault names no GPU.
+    pub fn a_step(self, gpus: usize, is_ours: Option<bool>) -> bool {
+        match self {
+            Self::OneGpu => is_ours == Some(true),
+            Self::Links => gpus > 1 && is_ours != Some(false),
+            Self::EveryGpu => true,
+        }
+    }
+}
+
+/// A shorter list than that of the faults which are blamed. The arguments are as in [`JobError`].
+pub fn halts(kind: &str, code: Option<u32>, blame: Blame, lasting: bool) -> Option<Halts> {
+    let halts = match (kind, code) {
         // The GPU is lost, its firmware hangs, or an error was not contained.
         ("xid", Some(79 | 110 | 119 | 120 | 95 | 140)) => Halts::OneGpu,
         ("fallen-off-bus" | "pcie-error" | "gsp-unresponsive" | "gpus", _) => Halts::OneGpu,
@@ -35,17 +47,13 @@ fn halts(error: &JobError) -> Option<Halts> {
         ("uvm-fatal", _) => Halts::EveryGpu,
         _ => return None,
     };
-    (error.blame == Blame::Hardware && error.lasting).then_some(halts)
+    (blame == Blame::Hardware && lasting).then_some(halts)
 }
 
 fn stops(error: &JobError, gpus: &[GpuId]) -> bool {
     let is_ours = |gpu: &GpuId| gpus.iter().any(|ours| ours.is(gpu));
-    match halts(error) {
-        Some(Halts::OneGpu) => error.gpu.as_ref().is_some_and(is_ours),
-        Some(Halts::Links) => gpus.len() > 1 && error.gpu.as_ref().is_none_or(is_ours),
-        Some(Halts::EveryGpu) => true,
-        None => false,
-    }
+    halts(&error.kind, error.code, error.blame, error.lasting)
+        .is_some_and(|halts| halts.a_step(gpus.len(), error.gpu.as_ref().map(is_ours)))
 }
 
 /// The fault that a step has to be stopped for.

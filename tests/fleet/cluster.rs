@@ -45,4 +45,18 @@ fn with_no_files_the_report_comes_from_slurms_accounting() {
         ),
         json!([["n1", 1, 1]])
     );
+    assert_eq!(fields(report.list("/at_risk"), &["name"]), json!([["n1"]]));
+    assert!(report["previous"].is_null(), "{report}");
+
+    let plan = cluster
+        .run(&["gpuvet", "spares", "--nodes", "2", "--json"])
+        .answer();
+    assert_eq!(
+        fields(&[plan["measured"].clone()], &["nodes", "drains"]),
+        json!([[3, 1]])
+    );
+    assert_eq!(
+        plan["node_mtbf_hours"].as_f64().map(f64::round),
+        Some(3.0 * 30.0 * 24.0)
+    );
 }

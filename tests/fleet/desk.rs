@@ -10,6 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const JOB_HEADER: &str = "JobID|User|State|Start|End|NodeList|AllocTRES";
+pub const DRAIN_HEADER: &str = "NodeName|TimeStart|TimeEnd|Reason";
 pub const MARCH: &str = "--since 2025-03-01 --until 2025-04-01";
 
 pub struct Desk(TempDir);

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixDatagram;
 use rig::{Answer, Board, Job, Node};
 use serde_json::json;
 
-use crate::desk::{Desk, fields};
+use crate::desk::{Desk, assert_mentions, fields};
 
 fn kill_a_job(node: &Node) {
     node.prolog(&Job::new(7)).success();
@@ -69,4 +69,22 @@ fn a_dry_run_shows_what_would_have_been_drained_and_no_downtime() {
         json!({"drains": 1, "nodes": ["n1"]})
     );
     assert!(report["downtime"].is_null());
+}
+
+#[test]
+fn history_and_syslog_give_a_dry_runs_reason_and_its_case_for_the_vendor() {
+    let node = Node::new(Board::H100).with_config("mode = 'dry-run'");
+    let (syslog, desk) = (node.syslog(), Desk::new());
+    node.edit(|scenario| scenario.gpus[3].remaps().failed = true);
+    node.prolog(&Job::new(7)).success();
+    desk.write_lines("syslog", &saved(&syslog));
+    for logs in ["syslog", &node.state_dir().display().to_string()] {
+        let report = report(&desk, logs);
+        let reason = report["would_drain"]["nodes"][0]["reasons"][0].to_string();
+        assert_mentions(&reason, &["remap GPU3 failed", "needs service"]);
+        assert_eq!(
+            fields(report.list("/vendor"), &["node", "rma"]),
+            json!([["n1", true]])
+        );
+    }
 }

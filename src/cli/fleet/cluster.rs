@@ -37,8 +37,18 @@ pub fn add_accounting(
             .context(ADVICE)?;
         accounting.add_jobs("sacct", Blocks::new(Cursor::new(jobs)))?;
     }
+    accounting.is_from_slurm = true;
+    add_drains(accounting, period, config).context(ADVICE)
+}
+
+pub fn add_drains(
+    accounting: &mut Accounting,
+    period: &Range<Timestamp>,
+    config: &Config,
+) -> Result<()> {
+    let slurm = Slurm::new(config);
     slurm.allow(PATIENCE);
-    let drains = slurm.drain_table(period).context(ADVICE)?;
+    let drains = slurm.drain_table(period)?;
     accounting.add_drains("sacctmgr", Blocks::new(Cursor::new(drains)))
 }
 

@@ -3,6 +3,8 @@
 mod cluster;
 mod report;
 mod scan;
+mod scope;
+mod spares;
 
 use super::{Common, Outcome};
 
@@ -12,6 +14,8 @@ pub enum Command {
     Scan(scan::Args),
     /// Study a fleet's reliability: error rates, lost jobs and hours, and the worst GPUs
     Report(Box<report::Args>),
+    /// Say how many spare nodes keep a large job running, and how often it should checkpoint
+    Spares(Box<spares::Args>),
 }
 
 impl Command {
@@ -19,6 +23,7 @@ impl Command {
         match self {
             Self::Scan(args) => scan::run(&args, common),
             Self::Report(args) => report::run(&args, common),
+            Self::Spares(args) => spares::run(&args, common),
         }
     }
 }

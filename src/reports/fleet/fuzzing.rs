@@ -72,12 +72,14 @@ fn check_study(evidence: &Evidence, span: Span) {
         period,
         merge_window: WINDOW,
         failure_window: WINDOW,
+        stop_grace: WINDOW,
         hardware: Hardware::default(),
     };
     let study = study(evidence, &method);
     assert_eq!(study.timeline.faults.iter().sum::<usize>(), study.faults);
     if let Some(jobs) = study.jobs {
         assert!(jobs.failed <= jobs.hit && jobs.hit <= jobs.total);
+        assert!(jobs.stoppable <= jobs.hung && jobs.hung <= jobs.killed);
         assert!(jobs.gpu_hours >= 0.0 && jobs.gpu_hours.is_finite());
     }
 }

@@ -11,6 +11,7 @@ pub mod risk;
 pub mod scan;
 pub mod show;
 mod span;
+pub mod spares;
 pub mod study;
 
 use regex::Regex;

@@ -27,6 +27,8 @@ impl Report {
             entries: logs.entries,
             jobs: accounting.jobs,
             drains: accounting.drains,
+            logs_begin: logs.span.period().map(|period| period.start),
+            is_from_slurm: accounting.is_from_slurm,
         };
         if let Some(jobs) = &mut evidence.jobs {
             jobs.sort_and_drop_repeats();

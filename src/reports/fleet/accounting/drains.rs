@@ -22,6 +22,7 @@ pub struct DrainEvent {
     pub start: Timestamp,
     /// `None` if the node is still out.
     pub end: Option<Timestamp>,
+    pub reason: String,
     /// The Xid or SXid, and the GPU, where the reason names them.
     pub code: Option<u32>,
     pub pci: Option<PciAddress>,
@@ -30,11 +31,11 @@ pub struct DrainEvent {
 impl DrainEvent {
     /// `None` for an event of the whole cluster, or with a reason that has nothing to do with GPUs.
     pub fn parse(cells: &Cells<4>, dates: &mut Dates) -> Result<Option<Self>, BadRow> {
-        let [node, start, end, reason] = cells;
+        let [node, start, end, written] = cells;
         let (start, end) = (dates.read_if_any(start), dates.read_if_any(end));
         let (start, end) = (start?, end?);
 
-        let reason = reason.to_lowercase();
+        let reason = written.to_lowercase();
         let ends_a_word = |c: char| c.is_whitespace() || ",()".contains(c);
         let words: Vec<&str> = reason.split(ends_a_word).collect();
         let numbered = words
@@ -53,6 +54,7 @@ impl DrainEvent {
                 node: NodeName::of(node),
                 start,
                 end,
+                reason: written.to_string(),
                 code: numbered.and_then(|pair| pair[1].parse().ok()),
                 pci: pci.filter(|_| !names_a_switch),
             }))

@@ -26,16 +26,12 @@ pub const JOB_COLUMNS: [Column; 10] = [
 /// The endings that a GPU error can bring about. A cancelled or timed-out job did not fail.
 const FAILURES: [&str; 6] = ["FAILED", "F", "NODE_FAIL", "NF", "REQUEUED", "RQ"];
 
-/// Slurm's other states. `CANCELLED` can go on with `by 1000`.
-const OTHER_STATES: [&str; 24] = [
-    "COMPLETED",
-    "CD",
+/// The other endings of a job that did not complete. `CANCELLED` can go on with `by 1000`.
+const INTERRUPTIONS: [&str; 12] = [
     "CANCELLED",
     "CA",
     "TIMEOUT",
     "TO",
-    "RUNNING",
-    "R",
     "OUT_OF_MEMORY",
     "OOM",
     "PREEMPTED",
@@ -44,6 +40,14 @@ const OTHER_STATES: [&str; 24] = [
     "BF",
     "DEADLINE",
     "DL",
+];
+
+/// Slurm's other states.
+const OTHER_STATES: [&str; 12] = [
+    "COMPLETED",
+    "CD",
+    "RUNNING",
+    "R",
     "PENDING",
     "PD",
     "RESIZING",
@@ -64,6 +68,8 @@ pub struct Job {
     /// `None` while it runs.
     pub end: Option<Timestamp>,
     pub has_failed: bool,
+    /// It ended without completing, whether or not it failed.
+    pub was_cut_short: bool,
     pub gpus: u32,
     pub nodes: Hostlist,
 }
@@ -134,7 +140,8 @@ impl Jobs {
         let state = state.split(' ').next().unwrap_or_default();
         let is_among = |states: &[&str]| states.iter().any(|each| state.eq_ignore_ascii_case(each));
         let has_failed = is_among(&FAILURES);
-        self.unknown_states += usize::from(!has_failed && !is_among(&OTHER_STATES));
+        let was_cut_short = has_failed || is_among(&INTERRUPTIONS);
+        self.unknown_states += usize::from(!was_cut_short && !is_among(&OTHER_STATES));
         self.rounded_ends += usize::from(is_rounded && end.is_some());
         self.runs.push(Job {
             id,
@@ -142,6 +149,7 @@ impl Jobs {
             start,
             end,
             has_failed,
+            was_cut_short,
             gpus: gpus_in_tres(tres).unwrap_or(0),
             nodes,
         });

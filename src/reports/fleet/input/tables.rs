@@ -17,6 +17,7 @@ use crate::reports::fleet::accounting::{
 pub struct Accounting {
     pub jobs: Option<Jobs>,
     pub drains: Option<Vec<DrainEvent>>,
+    pub is_from_slurm: bool,
     pub notes: Vec<String>,
 }
 

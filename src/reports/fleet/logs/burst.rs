@@ -165,19 +165,27 @@ impl Wording {
 pub struct Bursts {
     all: Vec<Burst>,
     series: HashMap<(Host, Clock, Kind), Series>,
-    /// Places in `all`, by the number of a series and the start of a burst.
-    by_start: BTreeMap<(usize, Micros), usize>,
+    /// For each series. A file can tell of one burst several times over, and its count is that of
+    /// the fullest telling.
+    tellings: Vec<Telling>,
+    /// Places in `all`, by series and the start of a burst.
+    by_start: BTreeMap<(Series, Micros), usize>,
     messages: HashMap<(Kind, String), Rc<Message>>,
 }
 
-#[derive(Debug)]
-struct Series {
-    number: usize,
-    /// A file can tell of one burst several times over. Its count is that of the fullest telling.
-    telling: Option<Telling>,
+/// One host's bursts of one kind on one clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Series(usize);
+
+/// One more line for a series, or several that rsyslog folded.
+#[derive(Clone, Copy, Debug)]
+pub struct Addition {
+    pub series: Series,
+    pub wording: Wording,
+    pub lines: u64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Telling {
     start: Micros,
     reached: Micros,
@@ -192,43 +200,51 @@ impl Bursts {
         (kind, shared.or_insert_with(|| message.into()).clone())
     }
 
-    /// Adds a burst of one line.
-    pub fn add(&mut self, line: Burst, longest_pause: Duration) {
+    /// Adds a burst of one line. If that only lengthens an earlier burst, returns what it added.
+    pub fn add(&mut self, line: Burst, longest_pause: Duration) -> Option<Addition> {
         let key = (line.host.clone(), line.clock, line.kind);
-        let new = Series {
-            number: self.series.len(),
-            telling: None,
+        let new = Series(self.series.len());
+        let series = *self.series.entry(key).or_insert(new);
+        self.tellings.resize(self.series.len(), Telling::default());
+
+        let (at, wording, lines) = (line.first, line.wording, line.lines);
+        let addition = Addition {
+            series,
+            wording,
+            lines,
         };
-        let series = self.series.entry(key).or_insert(new);
-        let at = line.first;
-        let mut telling = Telling {
+        if self.lengthen(addition, at, longest_pause) {
+            return Some(addition);
+        }
+        self.tellings[series.0] = Telling {
             start: at,
             reached: at,
-            lines: line.lines,
+            lines,
         };
+        self.by_start.insert((series, at), self.all.len());
+        self.all.push(line);
+        None
+    }
 
-        let up_to_now = (series.number, Micros(i64::MIN))..=(series.number, at);
-        let before = self.by_start.range(up_to_now).next_back();
+    /// Changes nothing, and returns false, if no burst of the series reaches to `at`.
+    pub fn lengthen(&mut self, more: Addition, at: Micros, longest_pause: Duration) -> bool {
+        let before = self.by_start.range(..=(more.series, at)).next_back();
+        let before = before.filter(|((series, _), _)| *series == more.series);
         let before = before.map(|(_, place)| &mut self.all[*place]);
-        match before.filter(|burst| at <= burst.last.plus(longest_pause)) {
-            Some(burst) => {
-                let start = burst.first;
-                let starts_again =
-                    at == start && at.has_a_fraction() && line.wording == burst.wording;
-                let so_far = series.telling.filter(|so_far| {
-                    so_far.start == start && so_far.reached <= at && !starts_again
-                });
-                telling.start = start;
-                telling.lines += so_far.map_or(0, |so_far| so_far.lines);
-                burst.lines = burst.lines.max(telling.lines);
-                burst.last = burst.last.max(at);
-            }
-            None => {
-                self.by_start.insert((series.number, at), self.all.len());
-                self.all.push(line);
-            }
-        }
-        series.telling = Some(telling);
+        let Some(burst) = before.filter(|burst| at <= burst.last.plus(longest_pause)) else {
+            return false;
+        };
+        let (start, telling) = (burst.first, &mut self.tellings[more.series.0]);
+        let starts_again = at == start && at.has_a_fraction() && more.wording == burst.wording;
+        let goes_on = telling.start == start && telling.reached <= at && !starts_again;
+        *telling = Telling {
+            start,
+            reached: at,
+            lines: more.lines + if goes_on { telling.lines } else { 0 },
+        };
+        burst.lines = burst.lines.max(telling.lines);
+        burst.last = burst.last.max(at);
+        true
     }
 
     pub fn into_vec(self) -> Vec<Burst> {

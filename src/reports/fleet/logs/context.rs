@@ -45,6 +45,11 @@ impl Context {
         self.lines.unfinished().trace.is_some()
     }
 
+    /// Whether the next line means the same whatever came before it.
+    pub fn is_at_rest(&self) -> bool {
+        !self.is_fresh && self.unfinished.is_none() && !self.is_in_a_trace()
+    }
+
     /// To be asked once for each error.
     pub fn has_rebooted(&mut self) -> bool {
         std::mem::take(&mut self.is_fresh)

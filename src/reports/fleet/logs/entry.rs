@@ -9,6 +9,8 @@ pub struct Entry {
     pub digest: Digest,
     /// Which run of its job a history entry tells of. Syslog does not say.
     pub restarts: Option<u32>,
+    /// Of a hold: "Xid 79 GPU3 fell off the bus (0000:4c:00)".
+    pub headline: Option<String>,
 }
 
 impl Entry {
@@ -26,7 +28,12 @@ impl Entry {
             Record::RunEnded { run, .. } => Some(run.restarts),
             _ => None,
         };
+        let headline = match &entry.record {
+            Record::Held { hold, .. } => Some(hold.symptom.headline()),
+            _ => None,
+        };
         Some(Self {
+            headline,
             digest: entry.digest(),
             restarts,
         })
@@ -41,9 +48,14 @@ impl Entry {
     }
 
     pub fn from_syslog(message: &str) -> Option<Self> {
-        let (_, json) = message.rsplit_once(DIGEST_MARKER)?;
+        let (words, json) = message.rsplit_once(DIGEST_MARKER)?;
         let digest = serde_json::from_str(json).ok()?;
+        let hold = words
+            .split_once("hold: ")
+            .or(words.split_once("hold (dry run): "));
+        let headline = hold.and_then(|(_, hold)| hold.split_once(", remedy "));
         Some(Self {
+            headline: headline.map(|(headline, _)| headline.into()),
             digest,
             restarts: None,
         })

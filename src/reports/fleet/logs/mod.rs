@@ -19,12 +19,13 @@ mod reader;
 mod record;
 mod search;
 mod stamp;
+mod storm;
 mod tally;
 
 pub use burst::{Clock, Host, Micros};
 pub use copies::{Machine, drop_stamped_copies};
 pub use entry::Entry;
-pub use incident::{Line, SavedIncident, saved_incidents};
+pub use incident::{Culprit, Line, SavedIncident, saved_incidents};
 pub use prefix::is_a_logs_name;
 pub use reader::{LogFile, LogReader, Settings, read_alone};
 pub use stamp::HALF_A_YEAR;

@@ -15,12 +15,13 @@ use super::copies::Machine;
 use super::entry::Entry;
 use super::headings::{Headings, unwrapped};
 use super::incident::{SavedIncident, saved_incidents};
-use super::messages::{Messages, Saved};
+use super::messages::{Messages, Repeat, Saved};
 use super::prefix::{NoPrefix, Prefix};
 use super::pretty::PrettyJson;
 use super::record::{Record, Records};
 use super::search::{NEEDLES, NEEDLES_IN_A_TRACE, start_of_a_gpus_message, start_of_any_message};
 use super::stamp::Stamp;
+use super::storm::Storm;
 use super::tally::Tally;
 use crate::checks::xid::LineReader;
 use crate::model::{ClassOverrides, DIGEST_MARKER};
@@ -73,6 +74,7 @@ pub struct LogReader<'a> {
     /// For how many more blocks a call trace may go on. Older kernels do not mark its end.
     blocks_in_a_trace: u8,
     messages: Messages<'a>,
+    storm: Storm,
 }
 
 impl<'a> LogReader<'a> {
@@ -87,6 +89,7 @@ impl<'a> LogReader<'a> {
             minute: None,
             blocks_in_a_trace: 0,
             messages: Messages::new(name, horizon, settings),
+            storm: Storm::default(),
         }
     }
 
@@ -145,7 +148,7 @@ impl<'a> LogReader<'a> {
             let start = memrchr2(b'\n', b'\r', before).map_or(0, |at| at + 1);
             let end = before.len() + memchr2(b'\n', b'\r', after).unwrap_or(after.len());
             self.pass_over(&before[..start]);
-            self.read_line(&String::from_utf8_lossy(&rest[start..end]));
+            self.take_line(&rest[start..end], before.len() - start);
             rest = &rest[end..];
         }
         self.pass_over(rest);
@@ -164,6 +167,11 @@ impl<'a> LogReader<'a> {
     }
 
     fn pass_over(&mut self, lines: &[u8]) {
+        // All that stands between two lines of a storm.
+        if lines == b"\n" && self.headings.is_none() {
+            self.place.line += 1;
+            return;
+        }
         self.place.line += memchr_iter(b'\n', lines).count() as u64;
         self.previous.take_if(|_| !lines.trim_ascii().is_empty());
         if self.minute.is_some() {
@@ -192,17 +200,32 @@ impl<'a> LogReader<'a> {
         }
     }
 
-    fn read_line(&mut self, line: &str) {
+    fn take_line(&mut self, line: &[u8], needle_at: usize) {
+        if let Some((prefix, repeat)) = self.storm.recognise(line, needle_at)
+            && self.messages.read_again(repeat, &prefix, self.place.file)
+        {
+            self.previous = Some(prefix);
+        } else if let Some(repeat) = self.read_line(&String::from_utf8_lossy(line))
+            && let Some(prefix) = &self.previous
+        {
+            self.storm.remember(line, needle_at, prefix, repeat);
+        }
+    }
+
+    /// Returns a repeat only for a line of plain text that owes nothing to the lines above it.
+    fn read_line(&mut self, line: &str) -> Option<Repeat> {
         // A crash can leave zeros where a line should start.
         let line = line.trim_start_matches('\0').trim_end();
         if Entry::is_in_history_line(line) {
-            return self.keep(Entry::from_history(line));
+            self.keep(Entry::from_history(line));
+            return None;
         }
         let records = self.records.parse(line);
         // If no message has the needle, it is in a field whose name is not known.
         let has_the_needle = |record: &Record| self.needles().is_match(record.message().as_bytes());
         if records.iter().any(has_the_needle) {
-            return records.iter().for_each(|record| self.read_record(record));
+            records.iter().for_each(|record| self.read_record(record));
+            return None;
         }
         let line = plain_text(line.as_bytes());
         let Some(headings) = &mut self.headings else {
@@ -212,6 +235,7 @@ impl<'a> LogReader<'a> {
         for line in unwrapped(&line).lines() {
             self.read_text(line, None);
         }
+        None
     }
 
     fn read_record(&mut self, record: &Record) {
@@ -224,9 +248,10 @@ impl<'a> LogReader<'a> {
     }
 
     /// `record` is the one that has this text as its message.
-    fn read_text(&mut self, line: &str, record: Option<&Record>) {
+    fn read_text(&mut self, line: &str, record: Option<&Record>) -> Option<Repeat> {
         if Entry::is_in_syslog_line(line) {
-            return self.keep(Entry::from_syslog(line));
+            self.keep(Entry::from_syslog(line));
+            return None;
         }
         let start = start_of_a_gpus_message(line);
         let (prefix, message) = line.split_at(start.unwrap_or_else(|| start_of_any_message(line)));
@@ -254,9 +279,10 @@ impl<'a> LogReader<'a> {
                     tally.in_hostless_records += errors();
                 }
                 self.messages.found.has_kernel_lines |= start.is_some();
-                self.read_message(prefix, text, repeats.unwrap_or(1));
+                return self.read_message(prefix, text, repeats.unwrap_or(1));
             }
         }
+        None
     }
 
     fn keep(&mut self, entry: Option<Entry>) {
@@ -270,7 +296,8 @@ impl<'a> LogReader<'a> {
         }
     }
 
-    fn read_message(&mut self, mut prefix: Prefix, text: &str, lines: u32) {
+    fn read_message(&mut self, mut prefix: Prefix, text: &str, lines: u32) -> Option<Repeat> {
+        let has_its_own_time = !prefix.follows_on && self.minute.is_none();
         if let Some(headings) = &self.headings {
             headings.label(&mut prefix);
         }
@@ -282,17 +309,18 @@ impl<'a> LogReader<'a> {
             prefix.stamp = prefix.stamp.or(self.minute.filter(|_| prefix.follows_on));
             self.minute = prefix.stamp.or(self.minute);
         }
-        let is_in_a_trace = self.messages.read(&Saved {
+        let read = self.messages.read(&Saved {
             prefix: &prefix,
             text,
             lines,
             place: self.place,
         });
-        if is_in_a_trace {
+        if read.is_in_a_trace {
             // This one, and the next in case the trace runs over into it.
             self.blocks_in_a_trace = 2;
         }
         self.previous = Some(prefix);
+        read.repeat.filter(|_| has_its_own_time)
     }
 }
 

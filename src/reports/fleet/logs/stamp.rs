@@ -177,6 +177,23 @@ impl Stamp {
         written(&MINUTE.captures(text)?)
     }
 
+    /// The stamp of the whole second, and the nanoseconds after it.
+    pub fn split_at_the_second(mut self) -> (Self, i32) {
+        let mut nanoseconds = 0;
+        match &mut self {
+            Self::Exact(exact) => {
+                nanoseconds = exact.subsec_nanosecond();
+                *exact -= SignedDuration::from_nanos(nanoseconds.into());
+            }
+            Self::Written { time, .. } => {
+                nanoseconds = time.subsec_nanosecond();
+                *time = Time::constant(time.hour(), time.minute(), time.second(), 0);
+            }
+            Self::Unclear => {}
+        }
+        (self, nanoseconds)
+    }
+
     pub fn lacks_a_year(self) -> bool {
         matches!(self, Self::Written { year: None, .. })
     }

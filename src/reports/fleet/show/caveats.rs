@@ -1,5 +1,6 @@
 //! What a report's figures leave out, and how to get it.
 
+use super::comparison;
 use crate::model::counted;
 use crate::reports::fleet::accounting::Jobs;
 use crate::reports::fleet::study::Study;
@@ -31,7 +32,9 @@ pub fn of_study(study: &Study) -> impl Iterator<Item = String> {
             "with no host name, and so matched to no job",
         ),
     ];
-    tallies("error line", lines).chain(gaps(study).map(String::from))
+    tallies("error line", lines)
+        .chain(gaps(study).map(String::from))
+        .chain(study.previous.as_ref().and_then(comparison::caveat))
 }
 
 fn tallies<const N: usize>(

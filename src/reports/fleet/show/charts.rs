@@ -139,7 +139,7 @@ fn commonest(study: &Study) -> Result<Option<Chart>> {
 
 fn deadliest(study: &Study) -> Result<Option<Chart>> {
     let bars = study.errors().filter_map(|error| {
-        let chance = error.failure_chance?;
+        let chance = error.kill_chance?;
         let interval = Some((chance.low, chance.high));
         Some(Bar {
             interval,
@@ -150,7 +150,7 @@ fn deadliest(study: &Study) -> Result<Option<Chart>> {
     bars.sort_by(|a, b| b.length.total_cmp(&a.length));
     bar_chart(
         "The chance that an error kills a job",
-        "The line spans the 95% confidence interval.",
+        "By failing or hanging it. The line spans the 95% confidence interval.",
         bars,
     )
 }
@@ -176,7 +176,7 @@ fn lost_hours(study: &Study) -> Result<Option<Chart>> {
         ),
         (
             "Jobs that hardware killed",
-            jobs.map(|jobs| jobs.gpu_hours_lost_to_hardware),
+            jobs.map(|jobs| jobs.gpu_hours_killed),
             HARDWARE,
         ),
         (
@@ -197,7 +197,7 @@ fn lost_hours(study: &Study) -> Result<Option<Chart>> {
     });
     bar_chart(
         "GPU-hours lost",
-        "A failed job counts whole, whatever its checkpoints saved.",
+        "A killed job counts whole, whatever its checkpoints saved.",
         bars,
     )
 }

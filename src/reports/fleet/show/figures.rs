@@ -29,7 +29,7 @@ pub fn scope(study: &Study) -> String {
     )
 }
 
-fn moment(time: Timestamp) -> String {
+pub fn moment(time: Timestamp) -> String {
     let local = TimeZone::system().to_datetime(time);
     let format = if local.time() == civil::Time::midnight() {
         "%F"
@@ -55,15 +55,13 @@ pub fn summary(study: &Study) -> String {
         let share = lost? / study.gpu_hours? * 100.0;
         Some(format!("{what} {share:.2}% of all GPU time."))
     };
-    let killed = study
-        .jobs
-        .as_ref()
-        .map(|jobs| jobs.gpu_hours_lost_to_hardware);
+    let killed = study.jobs.as_ref().map(|jobs| jobs.gpu_hours_killed);
     let drained = study.downtime.as_ref().and_then(|out| out.gpu_hours_lost);
     let worst = study.lemons.nodes.first().filter(|node| node.faults > 1);
     let sentences = [
         Some(faults),
         cost("The jobs that faults killed had used", killed),
+        study.jobs.as_ref().and_then(hangs),
         cost("Nodes out for repair cost", drained),
         worst.map(|node| {
             let (own, all) = (count(node.faults), count(study.faults));
@@ -74,6 +72,17 @@ pub fn summary(study: &Study) -> String {
         }),
     ];
     sentences.into_iter().flatten().join(" ")
+}
+
+fn hangs(jobs: &JobTotals) -> Option<String> {
+    (jobs.hung > 0).then(|| {
+        format!(
+            "{} of the {} hung first, and held {} GPU-hours for nothing.",
+            count(jobs.hung),
+            count(jobs.killed),
+            amount(jobs.gpu_hours_hung)
+        )
+    })
 }
 
 /// Those that the input can give.
@@ -104,19 +113,36 @@ fn one_in(gpu_hours: Option<Estimate>) -> String {
     })
 }
 
-fn job_figures(jobs: &JobTotals) -> [Figure; 2] {
+fn job_figures(jobs: &JobTotals) -> [Figure; 4] {
     [
         Figure {
             label: "Jobs lost to hardware",
-            value: count(jobs.lost_to_hardware),
-            detail: format!("of {} that ran", count(jobs.total)),
+            value: count(jobs.killed),
+            detail: format!(
+                "of {} that ran; {} of them hung",
+                count(jobs.total),
+                count(jobs.hung)
+            ),
         },
         Figure {
-            label: "GPU-hours lost to failed jobs",
-            value: amount(jobs.gpu_hours_lost_to_hardware),
+            label: "GPU-hours lost to those jobs",
+            value: amount(jobs.gpu_hours_killed),
             detail: format!(
                 "and {} to errors that programs can cause",
                 amount(jobs.gpu_hours_lost_to_other_errors)
+            ),
+        },
+        Figure {
+            label: "GPU-hours spent hanging",
+            value: amount(jobs.gpu_hours_hung),
+            detail: "between a fault and the job's end".into(),
+        },
+        Figure {
+            label: "GPU-hours that stopping would save",
+            value: amount(jobs.gpu_hours_stop_would_save),
+            detail: format!(
+                "in {}, with on-fault = \"stop\"",
+                counted(jobs.stoppable, "job")
             ),
         },
     ]

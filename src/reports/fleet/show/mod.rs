@@ -2,12 +2,13 @@
 
 pub mod caveats;
 mod charts;
+mod comparison;
 pub mod figures;
 mod numbers;
 mod page;
 pub mod sections;
 mod table;
 
-pub use numbers::local_time;
+pub use numbers::{amount, local_time};
 pub use page::page;
 pub use table::{Table, write_columns};

@@ -3,9 +3,11 @@
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::comparison;
 use super::numbers::{UNKNOWN, amount, count, local_time, percent, with_interval};
 use super::table::Table;
-use crate::model::{counted, fold_hostnames};
+use crate::model::counted;
+use crate::reports::fleet::risk::HALF_LIFE;
 use crate::reports::fleet::study::{Lemon, Study};
 
 /// The JSON has them all.
@@ -21,7 +23,11 @@ pub struct Section {
 
 /// Those with something in them.
 pub fn all(study: &Study) -> Vec<Section> {
+    let previous = study.previous.as_ref();
+    let comparison = previous.map(|previous| comparison::section(study, previous));
     let sections = [
+        vendor(study),
+        at_risk(study),
         errors(study),
         jobs(study),
         verdicts(study),
@@ -29,11 +35,12 @@ pub fn all(study: &Study) -> Vec<Section> {
         lemons("Worst nodes", "Node", &study.lemons.nodes),
         lemons("Worst GPUs", "GPU", &study.lemons.gpus),
         suspects(study),
-        would_drain(study),
         errors_by_model(study),
+        would_drain(study),
     ];
-    sections
+    comparison
         .into_iter()
+        .chain(sections)
         .filter(|section| !section.table.is_empty())
         .collect()
 }
@@ -73,7 +80,8 @@ fn jobs(study: &Study) -> Section {
         "Error",
         ">Jobs hit",
         ">Failed",
-        ">Chance of failing",
+        ">Hung",
+        ">Chance of either",
         ">Blamed by gpuvet",
     ];
     let met = study
@@ -84,7 +92,8 @@ fn jobs(study: &Study) -> Section {
             error.short_name(),
             count(error.jobs_hit),
             count(error.jobs_failed),
-            with_interval(error.failure_chance, percent),
+            count(error.jobs_hung),
+            with_interval(error.kill_chance, percent),
             if study.verdicts.exist() {
                 count(error.jobs_blamed)
             } else {
@@ -96,6 +105,7 @@ fn jobs(study: &Study) -> Section {
         title: "What errors do to jobs",
         explanation: format!(
             "A job is hit if it was running on the node, and failed by the error if it failed within {} s. \
+             It hung if it outlived a hardware fault for longer, and never completed. \
              That is an estimate from times alone. gpuvet, where it ran, knew which GPUs each job held.",
             study.failure_window_seconds
         ),
@@ -199,7 +209,7 @@ fn lemons(title: &'static str, subject: &'static str, lemons: &[Lemon]) -> Secti
         title,
         explanation: format!(
             "Of {} with a fault, those with the most faults and failed jobs. \
-             This is a record of the past, and a weak guide to which will fail next.",
+             This is a record of the past, and not a forecast.",
             count(lemons.len())
         ),
         table: Table::new(
@@ -242,32 +252,72 @@ fn suspects(study: &Study) -> Section {
     }
 }
 
+fn vendor(study: &Study) -> Section {
+    let rows = study.vendor.iter().map(|case| {
+        let gpu = case.gpu.clone().unwrap_or_default();
+        let name = gpu
+            .uuid
+            .map(|uuid| uuid.0)
+            .or(gpu.pci.map(|pci| pci.to_string()));
+        [
+            case.node.clone(),
+            name.unwrap_or(UNKNOWN.into()),
+            local_time(case.since),
+            if case.rma { "yes" } else { "no" }.into(),
+            case.reason.clone(),
+        ]
+    });
+    Section {
+        title: "For the vendor",
+        explanation: "These needed service, and may have had it since. RMA says whether NVIDIA's policy \
+                      names the fault as grounds for replacement. On the node, gpuvet bundle packs the evidence."
+            .into(),
+        table: Table::new(["Node", "GPU", "Since", "RMA", "Reason"], rows),
+    }
+}
+
+fn at_risk(study: &Study) -> Section {
+    let rows = study.at_risk.iter().take(MOST_LEMONS).map(|node| {
+        [
+            node.name.clone(),
+            format!("{:.2}", node.score),
+            count(node.faults),
+            local_time(node.last_fault),
+        ]
+    });
+    Section {
+        title: "Nodes at risk",
+        explanation: format!(
+            "Faults cluster in time, so these are the likeliest to fail next. Each fault on record \
+             adds 1 to the score, and half as much after every {} days.",
+            HALF_LIFE.as_hours() / 24
+        ),
+        table: Table::new(["Node", ">Score", ">Faults", "Latest"], rows),
+    }
+}
+
 fn would_drain(study: &Study) -> Section {
-    let sources = [
-        ("dry-run records", &study.would_drain.dry_run),
-        ("kernel logs", &study.would_drain.from_logs),
-    ];
-    let rows = sources
-        .into_iter()
-        .filter(|(_, drains)| drains.drains > 0)
-        .map(|(source, drains)| {
-            let shown = fold_hostnames(drains.nodes.iter().take(MOST_LEMONS).map(String::as_str));
-            let more = if drains.nodes.len() > MOST_LEMONS {
-                ", ..."
+    let nodes = &study.would_drain.nodes;
+    let rows = nodes.iter().map(|node| {
+        [
+            node.name.clone(),
+            count(node.drains),
+            local_time(node.last_fault),
+            if node.dry_run {
+                "dry run"
             } else {
-                ""
-            };
-            [
-                source.into(),
-                count(drains.drains),
-                count(drains.nodes.len()),
-                shown + more,
-            ]
-        });
+                "kernel log"
+            }
+            .into(),
+            node.reasons.join("; "),
+        ]
+    });
     Section {
         title: "What gpuvet would have drained",
-        explanation: "A drained node finishes its jobs, and starts no more until it is repaired."
-            .into(),
-        table: Table::new(["Judging by", ">Drains", ">Nodes", "Which"], rows),
+        explanation: format!(
+            "{} in all. A drained node finishes its jobs, and starts no more until it is repaired.",
+            counted(nodes.len(), "node")
+        ),
+        table: Table::new(["Node", ">Drains", "Latest", "Judging by", "Reason"], rows),
     }
 }

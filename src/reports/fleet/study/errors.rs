@@ -8,9 +8,11 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::diagnosis::Diagnosis;
 use super::{Evidence, Method, later_by};
 use crate::model::{Cause, Class, DigestKind, EventKind, EventName, GpuId, GpuUuid, PciAddress};
-use crate::reports::fleet::logs::{Host, SavedIncident};
+use crate::policy::{Halts, halts};
+use crate::reports::fleet::logs::{Host, Line, SavedIncident};
 use crate::reports::fleet::{NodeName, short_name};
 
 /// A hook records an error when it next runs, so its records of one error can be this far apart.
@@ -32,6 +34,8 @@ pub struct Error {
     pub last: Timestamp,
     /// Whether it is part of a hardware fault of a kind that kills jobs.
     pub is_fatal: bool,
+    /// Known only from a kernel log.
+    pub halts: Option<Halts>,
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +44,7 @@ pub struct Fault {
     pub gpu: Option<GpuId>,
     pub at: Timestamp,
     pub what: Option<String>,
+    pub diagnosis: Option<Diagnosis>,
     pub response: Response,
 }
 
@@ -84,6 +89,8 @@ pub struct Observations {
     pub errors: Vec<Error>,
     /// In order of time. Several sources may tell of the same one: see [`episodes`].
     pub faults: Vec<Fault>,
+    /// Those from before the period, in order of time.
+    pub earlier_faults: Vec<Fault>,
     pub skipped: Skipped,
 }
 
@@ -113,11 +120,13 @@ impl Observations {
         seen.identify_gpus();
         seen.errors
             .retain(|error| method.period.contains(&error.first));
-        seen.faults
-            .retain(|fault| method.period.contains(&fault.at));
+        seen.faults.retain(|fault| fault.at < method.period.end);
         seen.errors
             .sort_by(|a, b| (&a.node, a.first).cmp(&(&b.node, b.first)));
         seen.faults.sort_by_key(|fault| fault.at);
+        let is_earlier = |fault: &Fault| fault.at < method.period.start;
+        let earlier = seen.faults.partition_point(is_earlier);
+        seen.earlier_faults = seen.faults.drain(..earlier).collect();
         seen
     }
 
@@ -150,6 +159,7 @@ impl Observations {
                 first,
                 last,
                 is_fatal,
+                halts: halted_by(line).filter(|_| is_fatal),
             }));
         }
         for (culprit, root) in roots() {
@@ -164,6 +174,7 @@ impl Observations {
                 gpu,
                 at: began,
                 what,
+                diagnosis: Diagnosis::logged(incident, culprit),
                 response,
             });
         }
@@ -172,13 +183,14 @@ impl Observations {
     /// What gpuvet and Slurm wrote down.
     fn recorded(evidence: &Evidence) -> Self {
         let mut seen = Self::default();
-        for digest in evidence.entries.iter().map(|entry| &entry.digest) {
-            let subject = &digest.subject;
+        for entry in &evidence.entries {
+            let (digest, subject) = (&entry.digest, &entry.digest.subject);
             let error = Fault {
                 node: NodeName::of(&digest.node),
                 gpu: subject.gpu.clone(),
                 at: digest.time,
                 what: subject.check.map(|check| check.to_string()),
+                diagnosis: Diagnosis::held(entry),
                 response: if subject.dry_run {
                     Response::DryRun
                 } else {
@@ -199,6 +211,7 @@ impl Observations {
                 gpu: comment.gpu.clone(),
                 at: comment.at.unwrap_or(*ended),
                 what: Some(comment.kind.clone()),
+                diagnosis: None,
                 response: Response::NoneNeeded,
             };
             seen.add_fault(fault, comment.code, true);
@@ -215,6 +228,7 @@ impl Observations {
                 gpu,
                 at: drain.start,
                 what: None,
+                diagnosis: None,
                 response: Response::Drained,
             };
             seen.add_fault(fault, drain.code, false);
@@ -237,6 +251,7 @@ impl Observations {
             first: error.at,
             last: error.at,
             is_fatal,
+            halts: None,
         }));
     }
 
@@ -272,6 +287,12 @@ impl Observations {
     }
 }
 
+fn halted_by(line: &Line) -> Option<Halts> {
+    let blame = line.blame.filter(|_| !line.is_echo)?;
+    let (kind, lasting) = (line.name.kind.to_string(), line.class.remedy().is_some());
+    halts(&kind, line.name.code, blame, lasting)
+}
+
 pub fn numbered(code: u32) -> EventName {
     let kind = if code < FIRST_SXID {
         EventKind::Xid
@@ -294,6 +315,7 @@ fn merge(mut errors: Vec<Error>, window: Duration) -> Vec<Error> {
         if is_a_repeat {
             kept.last = kept.last.max(next.last);
             kept.is_fatal |= next.is_fatal;
+            kept.halts = kept.halts.or(next.halts);
         }
         is_a_repeat
     });

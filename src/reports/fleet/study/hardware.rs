@@ -29,6 +29,13 @@ impl Hardware {
             .or_else(|| self.models.iter().map(Model::gpus).reduce(|a, b| a + b))
     }
 
+    pub fn nodes(&self) -> Option<u64> {
+        let by_gpus = self.gpus.zip(self.gpus_per_node);
+        let by_gpus = by_gpus.map(|(gpus, each)| gpus.div_ceil(each.into()));
+        let by_model = self.models.iter().map(|model| model.nodes.len() as u64);
+        by_gpus.or(by_model.reduce(|a, b| a + b))
+    }
+
     /// Of the average GPU.
     pub fn memory_gb(&self) -> Option<f64> {
         let each = self

@@ -1,4 +1,4 @@
-//! Lays jobs over errors: which were running, and which failed just afterwards.
+//! Lays jobs over errors: which were running, which failed just afterwards, and which hung.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::errors::{Error, RECORDING_DELAY};
+use super::hangs::{Blow, Hang};
 use super::sweep::Sweep;
 use super::verdicts::Verdict;
 use super::{Method, hours, later_by};
@@ -31,12 +32,24 @@ pub struct JobTotals {
     /// Each failed run counts whole, since accounting knows nothing of checkpoints.
     pub gpu_hours_lost_to_hardware: f64,
     pub gpu_hours_lost_to_other_errors: f64,
+    /// They outlived a fault that kills jobs, and never completed.
+    pub hung: usize,
+    /// After the fault.
+    pub gpu_hours_hung: f64,
+    /// The hung jobs that `on-fault = "stop"` would have ended sooner.
+    pub stoppable: usize,
+    pub gpu_hours_stop_would_save: f64,
+    /// Lost to hardware or hung. A run can be both, and counts once and whole.
+    pub killed: usize,
+    pub gpu_hours_killed: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Toll {
     pub hit: usize,
     pub failed: usize,
+    /// Those that it did not fail.
+    pub hung: usize,
 }
 
 /// A run that hardware failed, by the estimate or by gpuvet's verdict, and where.
@@ -100,6 +113,14 @@ struct Encounter<'a> {
     was_its_end: bool,
 }
 
+/// What one error did to one job.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    Survived,
+    Hung,
+    Failed,
+}
+
 impl<'a> Impact<'a> {
     /// `jobs` must be in order of start.
     pub fn of(
@@ -140,8 +161,9 @@ impl<'a> Impact<'a> {
 
             impact.totals.total += 1;
             impact.totals.gpu_hours += gpu_hours(job, method.clip(job.start, job.end));
-            impact.count_hits(job, &met);
-            impact.count_losses(run, job, &met, verdicts);
+            let hang = hang(job, &met, verdicts, method);
+            impact.count_hits(job, &met, hang.is_some());
+            impact.count_losses(run, job, &met, verdicts, hang);
         }
         impact
     }
@@ -152,6 +174,7 @@ impl<'a> Impact<'a> {
         job: &Job,
         met: &[Encounter<'a>],
         verdicts: &[&'a Verdict],
+        hang: Option<Hang>,
     ) {
         let casualty = |node: &'a NodeName, gpu: &'a Option<GpuId>| Casualty {
             run,
@@ -173,20 +196,37 @@ impl<'a> Impact<'a> {
         totals.failed_by_hardware += usize::from(!estimated.is_empty());
         totals.confirmed += usize::from(!estimated.is_empty() && !judged.is_empty());
         let spent = gpu_hours(job, job.start..job.end.unwrap_or(job.start));
-        if job.has_failed && !(estimated.is_empty() && judged.is_empty()) {
+        let is_lost = job.has_failed && !(estimated.is_empty() && judged.is_empty());
+        if is_lost {
             totals.lost_to_hardware += 1;
             totals.gpu_hours_lost_to_hardware += spent;
             self.casualties.extend(estimated.into_iter().chain(judged));
+        }
+        if let Some(hang) = hang {
+            totals.hung += 1;
+            totals.gpu_hours_hung += hang.gpu_hours;
+            totals.stoppable += usize::from(hang.gpu_hours_stoppable.is_some());
+            totals.gpu_hours_stop_would_save += hang.gpu_hours_stoppable.unwrap_or(0.0);
+        }
+        if is_lost || hang.is_some() {
+            totals.killed += 1;
+            totals.gpu_hours_killed += spent;
         } else if met.iter().any(|met| met.was_its_end) {
             totals.gpu_hours_lost_to_other_errors += spent;
         }
     }
 
     /// A job counts once for each Xid.
-    fn count_hits(&mut self, job: &'a Job, met: &[Encounter]) {
-        let mut names: BTreeMap<EventName, bool> = BTreeMap::new();
+    fn count_hits(&mut self, job: &'a Job, met: &[Encounter], has_hung: bool) {
+        let mut names: BTreeMap<EventName, Fate> = BTreeMap::new();
         for met in met {
-            *names.entry(met.error.name).or_default() |= met.was_its_end;
+            let fate = match (met.was_its_end, has_hung && met.error.is_fatal) {
+                (true, _) => Fate::Failed,
+                (false, true) => Fate::Hung,
+                (false, false) => Fate::Survived,
+            };
+            let worst = names.entry(met.error.name).or_insert(fate);
+            *worst = fate.max(*worst);
             if let Some(user) = job.user.as_deref() {
                 self.bystanders[met.place].running.add(user);
                 if met.was_its_end {
@@ -195,13 +235,22 @@ impl<'a> Impact<'a> {
             }
         }
         self.totals.hit += usize::from(!names.is_empty());
-        self.totals.failed += usize::from(names.values().any(|failed| *failed));
-        for (name, failed) in names {
+        self.totals.failed += usize::from(names.values().any(|fate| *fate == Fate::Failed));
+        for (name, fate) in names {
             let toll = self.by_name.entry(name).or_default();
             toll.hit += 1;
-            toll.failed += usize::from(failed);
+            toll.failed += usize::from(fate == Fate::Failed);
+            toll.hung += usize::from(fate == Fate::Hung);
         }
     }
+}
+
+fn hang(job: &Job, met: &[Encounter], verdicts: &[&Verdict], method: &Method) -> Option<Hang> {
+    let logged = met.iter().filter_map(|met| Blow::of_error(met.error));
+    let judged = verdicts.iter().filter(|verdict| is_about(verdict, job));
+    let blows = logged.chain(judged.map(|verdict| Blow::of_verdict(verdict)));
+    let failed_just_after = met.iter().any(|met| met.was_its_end && met.error.is_fatal);
+    Hang::of(job, &blows.collect_vec(), failed_just_after, method)
 }
 
 fn gpu_hours(job: &Job, stretch: Range<Timestamp>) -> f64 {

@@ -1,15 +1,22 @@
 //! A reliability study, by the method that NCSA published for its Delta cluster.
 
+mod at_risk;
+mod diagnosis;
 mod errors;
 mod estimate;
+mod hangs;
 mod hardware;
 mod impact;
 mod lemons;
+mod node_rates;
 mod outages;
+mod previous;
 mod rates;
 mod sweep;
 mod timeline;
+mod vendor;
 mod verdicts;
+mod would_drain;
 
 use std::ops::Range;
 use std::time::Duration;
@@ -20,14 +27,19 @@ use serde::Serialize;
 
 use super::accounting::{DrainEvent, Jobs};
 use super::logs::{Entry, SavedIncident};
+use at_risk::NodeAtRisk;
 use errors::Observations;
 use impact::Impact;
+use vendor::VendorCase;
+use would_drain::WouldDrain;
 
 pub use estimate::Estimate;
 pub use hardware::{Hardware, Model};
 pub use impact::JobTotals;
 pub use lemons::{Lemon, Lemons};
-pub use outages::{Downtime, WouldDrain};
+pub use node_rates::NodeRates;
+pub use outages::Downtime;
+pub use previous::{Previous, period_before};
 pub use rates::{ErrorRate, Memory, ModelRates};
 pub use timeline::Timeline;
 
@@ -38,6 +50,10 @@ pub struct Evidence {
     pub entries: Vec<Entry>,
     pub jobs: Option<Jobs>,
     pub drains: Option<Vec<DrainEvent>>,
+    /// The first dated line, error or not.
+    pub logs_begin: Option<Timestamp>,
+    /// Then the drains reach as far back as the jobs, even if there was none.
+    pub is_from_slurm: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +63,8 @@ pub struct Method {
     pub merge_window: Duration,
     /// A job that failed no later than this after an error was failed by it.
     pub failure_window: Duration,
+    /// As in the configuration.
+    pub stop_grace: Duration,
     pub hardware: Hardware,
 }
 
@@ -59,11 +77,14 @@ impl Method {
         self.hardware.gpus().map(|gpus| gpus as f64 * self.hours())
     }
 
-    /// The part of a stretch of time that lies in the period. One with no end lasts to the period's.
     fn clip(&self, start: Timestamp, end: Option<Timestamp>) -> Range<Timestamp> {
-        let end = end.map_or(self.period.end, |end| end.min(self.period.end));
-        start.max(self.period.start)..end
+        clip(&self.period, start, end)
     }
+}
+
+/// The part of a stretch of time that lies in the period. One with no end lasts to the period's.
+fn clip(period: &Range<Timestamp>, start: Timestamp, end: Option<Timestamp>) -> Range<Timestamp> {
+    start.max(period.start)..end.map_or(period.end, |end| end.min(period.end))
 }
 
 fn hours(stretch: &Range<Timestamp>) -> f64 {
@@ -104,7 +125,10 @@ pub struct Study {
     pub verdicts: verdicts::VerdictTotals,
     pub downtime: Option<Downtime>,
     pub would_drain: WouldDrain,
+    pub vendor: Vec<VendorCase>,
     pub lemons: Lemons,
+    pub at_risk: Vec<NodeAtRisk>,
+    pub previous: Option<Previous>,
     pub timeline: Timeline,
     pub skipped: errors::Skipped,
 }
@@ -119,6 +143,13 @@ impl Study {
 }
 
 pub fn study(evidence: &Evidence, method: &Method) -> Study {
+    Study {
+        previous: Previous::of(evidence, method),
+        ..one_period(evidence, method)
+    }
+}
+
+fn one_period(evidence: &Evidence, method: &Method) -> Study {
     let seen = Observations::gather(evidence, method);
     let verdicts = verdicts::gather(evidence, method);
     let impact = evidence
@@ -149,7 +180,10 @@ pub fn study(evidence: &Evidence, method: &Method) -> Study {
         verdicts: verdicts::VerdictTotals::of(&verdicts),
         downtime: Downtime::of(evidence, method),
         would_drain: WouldDrain::of(&seen.faults),
+        vendor: VendorCase::all(&seen.faults, evidence, method),
         lemons: Lemons::of(&seen, impact.as_ref()),
+        at_risk: NodeAtRisk::all(&seen, method.period.end),
+        previous: None,
         timeline: Timeline::of(faults.iter().map(|fault| fault.at), &method.period),
         jobs: impact.map(|impact| impact.totals),
         skipped: seen.skipped,

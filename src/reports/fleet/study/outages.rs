@@ -1,4 +1,4 @@
-//! How long nodes were out of service for their GPUs, and what more gpuvet would have taken out.
+//! How long nodes were out of service for their GPUs.
 
 use std::collections::BTreeMap;
 
@@ -6,16 +6,15 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::errors::{Fault, Response, episodes};
 use super::{Evidence, Method, hours, total};
 use crate::model::{Digest, DigestKind, GpuId, Subject};
 use crate::reports::fleet::NodeName;
 
 #[derive(Clone, Debug)]
-struct Outage {
+pub struct Outage {
     node: NodeName,
-    start: Timestamp,
-    end: Option<Timestamp>,
+    pub start: Timestamp,
+    pub end: Option<Timestamp>,
 }
 
 #[derive(Debug, Serialize)]
@@ -73,7 +72,7 @@ impl Downtime {
 }
 
 /// Slurm's record where it has one for the node, else gpuvet's. Stretches that touch are one outage.
-fn outages(evidence: &Evidence) -> Vec<Outage> {
+pub fn outages(evidence: &Evidence) -> Vec<Outage> {
     let drains = evidence.drains.iter().flatten();
     let drains = drains.map(|drain| Outage {
         node: drain.node.clone(),
@@ -137,41 +136,4 @@ fn held(node: &NodeName, mut digests: Vec<&Digest>) -> Vec<Outage> {
         }
     }
     outages
-}
-
-#[derive(Debug, Serialize)]
-pub struct WouldDrain {
-    /// By the records of nodes in dry-run mode.
-    pub dry_run: Drains,
-    /// By the kernel logs alone, whether or not anybody did drain the node.
-    pub from_logs: Drains,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Drains {
-    pub drains: usize,
-    pub nodes: Vec<String>,
-}
-
-impl WouldDrain {
-    pub fn of(faults: &[Fault]) -> Self {
-        let drains = |response| {
-            let drains = episodes(faults, |fault| {
-                (fault.response == response).then_some(&fault.node)
-            });
-            let nodes = drains
-                .iter()
-                .map(|fault| fault.node.to_string())
-                .sorted()
-                .dedup();
-            Drains {
-                drains: drains.len(),
-                nodes: nodes.collect(),
-            }
-        };
-        Self {
-            dry_run: drains(Response::DryRun),
-            from_logs: drains(Response::Needed),
-        }
-    }
 }

@@ -71,6 +71,9 @@ pub struct ErrorRate {
     pub jobs_hit: usize,
     pub jobs_failed: usize,
     pub failure_chance: Option<Estimate>,
+    pub jobs_hung: usize,
+    /// Of failing or hanging.
+    pub kill_chance: Option<Estimate>,
     /// Jobs whose verdict from gpuvet names this error as the root.
     pub jobs_blamed: usize,
 }
@@ -120,6 +123,8 @@ pub fn by_name(
             jobs_hit: toll.hit,
             jobs_failed: toll.failed,
             failure_chance: Estimate::share(toll.failed, toll.hit),
+            jobs_hung: toll.hung,
+            kill_chance: Estimate::share(toll.failed + toll.hung, toll.hit),
             jobs_blamed: blamed.get(&name).map_or(0, distinct),
         }
     });

@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use super::errors::distinct;
 use super::{Evidence, Method};
-use crate::model::{Cause, GpuId};
+use crate::model::{Blame, Cause, GpuId};
+use crate::policy::{Halts, halts};
 use crate::reports::fleet::NodeName;
 
 /// One node's verdict on one run. A node's history and the job's comment may both give it.
@@ -16,10 +17,13 @@ use crate::reports::fleet::NodeName;
 pub struct Verdict {
     pub job: String,
     pub node: NodeName,
+    /// A comment gives the time of the fault, and history that of the run's end.
     pub at: Timestamp,
     pub cause: Cause,
     pub code: Option<u32>,
     pub gpu: Option<GpuId>,
+    /// Known only from a comment.
+    pub halts: Option<Halts>,
 }
 
 /// Numbers of jobs.
@@ -69,6 +73,7 @@ pub fn gather(evidence: &Evidence, method: &Method) -> Vec<Verdict> {
                 cause,
                 code: subject.code,
                 gpu: subject.gpu.clone(),
+                halts: None,
             };
             runs.insert((node, job, entry.restarts), verdict);
         }
@@ -82,6 +87,8 @@ pub fn gather(evidence: &Evidence, method: &Method) -> Vec<Verdict> {
         cause: Cause::Hardware,
         code: fault.code,
         gpu: fault.gpu.clone(),
+        // Every fault on the list leaves its GPU unfit, if it is blamed at all.
+        halts: halts(&fault.kind, fault.code, Blame::Hardware, true),
     });
     let all = runs.into_values().chain(commented);
     all.filter(|verdict| verdict.cause != Cause::None && method.period.contains(&verdict.at))

@@ -1,0 +1,76 @@
+//! What a fault was and what it needs, from whichever source tells of it.
+
+use std::fmt;
+
+use super::errors::numbered;
+use crate::checks::xid::catalog;
+use crate::model::Remedy;
+use crate::policy::reason::PREFIX;
+use crate::reports::fleet::accounting::DrainEvent;
+use crate::reports::fleet::logs::{Culprit, Entry, SavedIncident};
+use crate::reports::fleet::short_name;
+
+#[derive(Clone, Debug)]
+pub struct Diagnosis {
+    /// "Xid 79 fell off the bus".
+    pub headline: String,
+    pub remedy: Remedy,
+}
+
+impl Diagnosis {
+    /// Names the line that calls for the remedy, which need not be the root.
+    pub fn logged(incident: &SavedIncident, culprit: &Culprit) -> Option<Self> {
+        let root = &incident.lines[culprit.line];
+        let own = incident.lines.iter().filter(|line| line.pci == root.pci);
+        let mut candidates = [root].into_iter().chain(own);
+        let gravest = candidates.find(|line| line.class == culprit.class && !line.is_echo);
+        let line = gravest.unwrap_or(root);
+        Some(Self {
+            remedy: culprit.class.remedy()?,
+            headline: match line.name.code {
+                Some(_) => format!("{} {}", short_name(line.name), line.summary),
+                None => line.summary.to_string(),
+            },
+        })
+    }
+
+    pub fn held(entry: &Entry) -> Option<Self> {
+        let subject = &entry.digest.subject;
+        let by_code = || {
+            let name = numbered(subject.code?);
+            Some(format!("{name} {}", catalog::entry(name).summary))
+        };
+        let by_check = || subject.check.map(|check| check.to_string());
+        Some(Self {
+            remedy: subject.remedy?,
+            headline: entry.headline.clone().or_else(by_code).or_else(by_check)?,
+        })
+    }
+
+    /// Only for a drain of gpuvet's that calls for service.
+    pub fn drained(drain: &DrainEvent) -> Option<Self> {
+        let ours = drain.reason.strip_prefix(PREFIX)?;
+        let (headline, _) = ours.split_once(", needs service")?;
+        Some(Self {
+            headline: headline.into(),
+            remedy: Remedy::Service,
+        })
+    }
+
+    /// NVIDIA's policy names a failed remap and the SRAM threshold.
+    pub fn is_grounds_for_replacement(&self) -> bool {
+        let headline = self.headline.to_lowercase();
+        let says = |words| headline.contains(words);
+        let is_listed = (says("remap") && says("failed")) || says("sram error threshold");
+        is_listed && self.remedy == Remedy::Service
+    }
+}
+
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.remedy {
+            Remedy::Wait => f.write_str(&self.headline),
+            remedy => write!(f, "{}, needs {remedy}", self.headline),
+        }
+    }
+}

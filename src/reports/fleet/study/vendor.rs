@@ -1,0 +1,61 @@
+//! The GPUs that needed more than a reset or a reboot.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::diagnosis::Diagnosis;
+use super::errors::Fault;
+use super::{Evidence, Method};
+use crate::model::{GpuId, Remedy};
+use crate::reports::fleet::NodeName;
+
+#[derive(Debug, Serialize)]
+pub struct VendorCase {
+    pub node: String,
+    pub gpu: Option<GpuId>,
+    pub reason: String,
+    /// Whether NVIDIA's policy names the reason as grounds for replacement.
+    pub rma: bool,
+    pub since: Timestamp,
+}
+
+impl VendorCase {
+    /// One for each slot: grounds for replacement first, and then the oldest.
+    pub fn all(faults: &[Fault], evidence: &Evidence, method: &Method) -> Vec<Self> {
+        let found = faults.iter().filter_map(|fault| {
+            let diagnosis = fault.diagnosis.as_ref()?;
+            Self::new(&fault.node, fault.gpu.clone(), fault.at, diagnosis)
+        });
+        // Not from the faults, which leave out a drain whose reason turns to service after a failed repair.
+        let drains = evidence.drains.iter().flatten();
+        let drains = drains.filter(|drain| !method.clip(drain.start, drain.end).is_empty());
+        let drained = drains.filter_map(|drain| {
+            let (gpu, diagnosis) = (drain.pci.map(GpuId::at), Diagnosis::drained(drain)?);
+            Self::new(&drain.node, gpu, drain.start, &diagnosis)
+        });
+        let cases = found.chain(drained);
+        let slot = |case: &Self| (case.node.clone(), case.gpu.as_ref().and_then(|gpu| gpu.pci));
+        cases
+            .sorted_by_key(|case| (Reverse(case.rma), case.since, slot(case)))
+            .unique_by(slot)
+            .collect()
+    }
+
+    fn new(
+        node: &NodeName,
+        gpu: Option<GpuId>,
+        since: Timestamp,
+        diagnosis: &Diagnosis,
+    ) -> Option<Self> {
+        (diagnosis.remedy == Remedy::Service).then(|| Self {
+            node: node.to_string(),
+            gpu,
+            reason: diagnosis.headline.clone(),
+            rma: diagnosis.is_grounds_for_replacement(),
+            since,
+        })
+    }
+}
