@@ -155,7 +155,7 @@ impl fmt::Display for Answer {
             length(plan.checkpoint_interval_hours),
             amount(plan.time_lost * 100.0)
         )?;
-        let caveat = "This assumes that nodes fail independently. Real faults come in bursts, so take it as the least you need.";
+        let caveat = "This assumes that nodes fail independently. Faults that come in bursts need more spares.";
         let mut notes = iter::once(caveat).chain(self.notes.iter().map(String::as_str));
         writeln!(f)?;
         notes.try_for_each(|note| writeln!(f, "{FAINT}{note}{FAINT:#}"))

@@ -180,6 +180,11 @@ fn lost_hours(study: &Study) -> Result<Option<Chart>> {
             HARDWARE,
         ),
         (
+            "Of that, spent hanging",
+            jobs.map(|jobs| jobs.gpu_hours_hung),
+            HARDWARE,
+        ),
+        (
             "Jobs that other errors killed",
             jobs.map(|jobs| jobs.gpu_hours_lost_to_other_errors),
             OTHER,

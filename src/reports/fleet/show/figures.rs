@@ -77,9 +77,9 @@ pub fn summary(study: &Study) -> String {
 fn hangs(jobs: &JobTotals) -> Option<String> {
     (jobs.hung > 0).then(|| {
         format!(
-            "{} of the {} hung first, and held {} GPU-hours for nothing.",
+            "Of the {} lost, {} hung, which wasted {} GPU-hours after the fault.",
+            counted(jobs.killed, "job"),
             count(jobs.hung),
-            count(jobs.killed),
             amount(jobs.gpu_hours_hung)
         )
     })
@@ -138,7 +138,7 @@ fn job_figures(jobs: &JobTotals) -> [Figure; 4] {
             detail: "between a fault and the job's end".into(),
         },
         Figure {
-            label: "GPU-hours that stopping would save",
+            label: "GPU-hours a stop would save",
             value: amount(jobs.gpu_hours_stop_would_save),
             detail: format!(
                 "in {}, with on-fault = \"stop\"",

@@ -292,7 +292,7 @@ fn at_risk(study: &Study) -> Section {
              adds 1 to the score, and half as much after every {} days.",
             HALF_LIFE.as_hours() / 24
         ),
-        table: Table::new(["Node", ">Score", ">Faults", "Latest"], rows),
+        table: Table::new(["Node", ">Score", ">Faults on record", "Latest"], rows),
     }
 }
 
