@@ -34,7 +34,10 @@ fn a_gpu_fails_the_user_is_told_the_node_drains_and_the_next_job_runs_elsewhere(
 fn a_healthy_job_costs_no_call_to_slurm_and_hears_nothing() {
     let cluster = Cluster::builder().start();
     let calls = cluster.watch_slurm_calls();
-    let job = cluster.submit("srun -n6 true; srun false", &["-N3", "-n6", WHOLE_NODE]);
+    let job = cluster.submit(
+        "srun -n6 true; srun -N1 -n2 false",
+        &["-N3", "-n6", WHOLE_NODE],
+    );
     assert_eq!(cluster.await_end(&job), "FAILED");
     assert!(cluster.healthcheck(&cluster.n1).is_silent_success());
 

@@ -106,6 +106,10 @@ impl<'a> Messages<'a> {
         if self.found.hosts.is_empty() {
             self.found.tally.out_of_order = self.hosts.values().map(|host| host.steps_back).sum();
         }
+        for (host, context) in &self.hosts {
+            let gpus = context.gpus.iter().map(|gpu| (host.clone(), *gpu));
+            self.found.gpus.extend(gpus);
+        }
         LogFile {
             bursts: self.bursts.into_vec(),
             ..self.found
@@ -150,6 +154,8 @@ impl<'a> Messages<'a> {
         // A link-mask failure takes two lines, which only a full reading tells apart.
         let stands_alone = was_at_rest && message.name.kind != EventKind::LinkMask;
         let (clock, timing, at) = best_time(prefix, wall, saved.place.file, context.boot());
+        // A line that may yet be dropped must not use up the news of a reboot.
+        let is_a_gpus = message.gpu().is_none_or(|gpu| context.gpus.contains(&gpu));
         let wording = Wording::of(&message);
         let assessment = assess_saved(&message, &self.settings.overrides);
         let (kind, message) = self.bursts.shared(message, assessment);
@@ -165,7 +171,7 @@ impl<'a> Messages<'a> {
             place: saved.place,
             uptime: prefix.uptime,
             uuid: message.gpu().and_then(|pci| context.uuid_at(pci)),
-            follows_a_reboot: context.has_rebooted(),
+            follows_a_reboot: is_a_gpus && context.has_rebooted(),
             message,
         };
         let addition = self.bursts.add(line, self.settings.longest_pause);

@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use memchr::{memchr, memchr_iter, memchr2, memmem, memrchr2};
 use regex::bytes::Regex;
 
-use super::burst::{Burst, Place};
+use super::burst::{Burst, Host, Place};
 use super::copies::Machine;
 use super::entry::Entry;
 use super::headings::{Headings, unwrapped};
@@ -24,7 +24,7 @@ use super::stamp::Stamp;
 use super::storm::Storm;
 use super::tally::Tally;
 use crate::checks::xid::LineReader;
-use crate::model::{ClassOverrides, DIGEST_MARKER};
+use crate::model::{ClassOverrides, DIGEST_MARKER, PciAddress};
 use crate::reports::fleet::{NodeName, Span};
 
 /// The ways in which dmesg, /dev/kmsg and the journal mark a line as the kernel's.
@@ -55,6 +55,8 @@ pub struct LogFile {
     pub entries: Vec<Entry>,
     /// Those that the driver's lines name, errors or not.
     pub hosts: BTreeSet<NodeName>,
+    /// A PCIe or IOMMU error among `bursts` counts only if a file of its machine has its device here.
+    pub gpus: Vec<(Host, PciAddress)>,
     pub has_kernel_lines: bool,
     /// From its first dated line to its last, errors or not.
     pub span: Span,

@@ -205,7 +205,8 @@ mod tests {
         let horizon = "2026-01-01T00:00:00Z".parse().unwrap();
         let mut reader = LogReader::new("log", 0, horizon, &settings);
         reader.feed(log.as_bytes());
-        format!("{:#?}", reader.finish())
+        let file = reader.finish();
+        format!("{:#?}", (file.bursts, file.span, file.tally))
     }
 
     fn storm() -> impl Strategy<Value = Vec<Line>> {
