@@ -36,7 +36,7 @@ pub use event::{ActionError, Answer, Event, Initiative, Reply, Wake};
 pub use inspection::{Review, review};
 pub use repair::RepairStep;
 pub use stages::needs_watcher;
-pub use stopping::{Halts, halts};
+pub use stopping::{Halts, halts_after};
 pub use task::{Blocker, Task};
 
 /// What is so at the moment of a decision, besides the state.

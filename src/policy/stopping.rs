@@ -36,7 +36,7 @@ impl Halts {
 }
 
 /// A shorter list than that of the faults which are blamed. The arguments are as in [`JobError`].
-pub fn halts(kind: &str, code: Option<u32>, blame: Blame, lasting: bool) -> Option<Halts> {
+pub fn halts_after(kind: &str, code: Option<u32>, blame: Blame, lasting: bool) -> Option<Halts> {
     let halts = match (kind, code) {
         // The GPU is lost, its firmware hangs, or an error was not contained.
         ("xid", Some(79 | 110 | 119 | 120 | 95 | 140)) => Halts::OneGpu,
@@ -50,10 +50,13 @@ pub fn halts(kind: &str, code: Option<u32>, blame: Blame, lasting: bool) -> Opti
     (blame == Blame::Hardware && lasting).then_some(halts)
 }
 
+fn halts(error: &JobError) -> Option<Halts> {
+    halts_after(&error.kind, error.code, error.blame, error.lasting)
+}
+
 fn stops(error: &JobError, gpus: &[GpuId]) -> bool {
     let is_ours = |gpu: &GpuId| gpus.iter().any(|ours| ours.is(gpu));
-    halts(&error.kind, error.code, error.blame, error.lasting)
-        .is_some_and(|halts| halts.a_step(gpus.len(), error.gpu.as_ref().map(is_ours)))
+    halts(error).is_some_and(|halts| halts.a_step(gpus.len(), error.gpu.as_ref().map(is_ours)))
 }
 
 /// The fault that a step has to be stopped for.

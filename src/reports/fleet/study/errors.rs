@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::diagnosis::Diagnosis;
 use super::{Evidence, Method, later_by};
 use crate::model::{Cause, Class, DigestKind, EventKind, EventName, GpuId, GpuUuid, PciAddress};
-use crate::policy::{Halts, halts};
+use crate::policy::{Halts, halts_after};
 use crate::reports::fleet::logs::{Host, Line, SavedIncident};
 use crate::reports::fleet::{NodeName, short_name};
 
@@ -290,7 +290,7 @@ impl Observations {
 fn halted_by(line: &Line) -> Option<Halts> {
     let blame = line.blame.filter(|_| !line.is_echo)?;
     let (kind, lasting) = (line.name.kind.to_string(), line.class.remedy().is_some());
-    halts(&kind, line.name.code, blame, lasting)
+    halts_after(&kind, line.name.code, blame, lasting)
 }
 
 pub fn numbered(code: u32) -> EventName {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::errors::distinct;
 use super::{Evidence, Method};
 use crate::model::{Blame, Cause, GpuId};
-use crate::policy::{Halts, halts};
+use crate::policy::{Halts, halts_after};
 use crate::reports::fleet::NodeName;
 
 /// One node's verdict on one run. A node's history and the job's comment may both give it.
@@ -88,7 +88,7 @@ pub fn gather(evidence: &Evidence, method: &Method) -> Vec<Verdict> {
         code: fault.code,
         gpu: fault.gpu.clone(),
         // Every fault on the list leaves its GPU unfit, if it is blamed at all.
-        halts: halts(&fault.kind, fault.code, Blame::Hardware, true),
+        halts: halts_after(&fault.kind, fault.code, Blame::Hardware, true),
     });
     let all = runs.into_values().chain(commented);
     all.filter(|verdict| verdict.cause != Cause::None && method.period.contains(&verdict.at))
