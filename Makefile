@@ -1,8 +1,11 @@
 CARGO ?= cargo
-# Where test-releases keeps its Debian roots, about 800 MB each.
+# Where test-releases keeps its Debian roots, and test-vm its guests, about 800 MB each.
 ROOTS ?= /var/tmp/gpuvet-roots
 # For test-torch: a Python environment with PyTorch. micromamba makes it if it is missing.
 TORCH ?= /var/tmp/gpuvet-torch
+# For test-vm: the Debian releases, and words from the names of the tests to run, if not all.
+SUITES ?= bookworm forky
+CASES ?=
 
 PREFIX ?= /usr/local
 DESTDIR ?=
@@ -17,12 +20,13 @@ PEER = $(abspath $(TARGET)/tools/peer)
 RUFF = $(abspath $(TARGET)/tools/ruff)
 NEED = tests/cluster/packages.sh install
 SCRIPTS = .ci/run etc/retry.sbatch $(shell find . -name target -prune -o -name '*.sh' -print)
+C_SOURCES = $(shell find . -name target -prune -o -name '*.c' -print)
 
 # Most tests wait for a Slurm cluster of their own, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 8
 
 .PHONY: model help build install uninstall deb rpm portable demo bench bench-fleet lint
-.PHONY: build-tests roots test test-releases test-packages test-aarch64 test-torch model
+.PHONY: build-tests roots guests test test-releases test-vm test-packages test-aarch64 test-torch model
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -67,13 +71,21 @@ build-tests:
 roots:
 	printf '%s\n' trixie forky | xargs -P 2 -I SUITE tests/cluster/mkroot.sh SUITE "$(ROOTS)/SUITE"
 
-test: ## Run every test, on this machine's Slurm
+guests:
+	printf '%s\n' $(SUITES) | xargs -I SUITE tests/vm/mkimage.sh SUITE "$(ROOTS)/SUITE-vm"
+
+test: ## Run every test that needs no guest, on this machine's Slurm
 	@$(NEED) build slurm accounting metrics outages
 	$(CARGO) test --workspace
 
 test-releases: ## Run the Slurm tests on Debian 12, 13 and testing (needs root)
 	@$(NEED) build slurm accounting roots
 	tests/cluster/releases.sh "$(ROOTS)" $(CARGO) test --workspace --test slurm --test doctor
+
+test-vm: ## Run the tests on a real kernel, in qemu guests of Debian 12 and testing (needs root)
+	@$(NEED) build roots vm
+	tests/vm/run.sh "$(ROOTS)" "$(SUITES)" \
+		$(CARGO) test --workspace --test vm -- --ignored --test-threads=1 --nocapture $(CASES)
 
 test-packages: deb rpm build-tests ## Install, use, upgrade and remove the packages, in overlays (needs root)
 	@$(NEED) slurm accounting
@@ -91,11 +103,12 @@ test-torch: ## Run the torchrun recipe of docs/users.md, with PyTorch on the CPU
 model: ## Drive the hooks and the watcher through five million random steps (MODEL_STEPS, MODEL_SEED)
 	MODEL_STEPS=$${MODEL_STEPS:-5000000} $(CARGO) test --lib hooks::simulation -- --nocapture
 
-lint: ## Run rustfmt, clippy, shellcheck and ruff, and compare the Slurm bindings with bindgen's
+lint: ## Run rustfmt, clippy, shellcheck, ruff and cppcheck, and compare the Slurm bindings with bindgen's
 	@$(NEED) build lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
 	shellcheck $(SCRIPTS)
 	packaging/venv.sh "$(RUFF)" ruff==0.14.0
 	"$(RUFF)/bin/ruff" check --no-cache tests/torch
+	cppcheck --quiet --error-exitcode=1 --enable=warning,performance,portability $(C_SOURCES)
 	slurm-sys/check-bindings.sh
