@@ -318,6 +318,6 @@ fn would_drain(study: &Study) -> Section {
             "{} in all. A drained node finishes its jobs, and starts no more until it is repaired.",
             counted(nodes.len(), "node")
         ),
-        table: Table::new(["Node", ">Drains", "Latest", "Judging by", "Reason"], rows),
+        table: Table::new(["Node", ">Drains", "Latest", "Source", "Reason"], rows),
     }
 }
