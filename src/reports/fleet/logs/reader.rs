@@ -150,8 +150,15 @@ impl<'a> LogReader<'a> {
             let start = memrchr2(b'\n', b'\r', before).map_or(0, |at| at + 1);
             let end = before.len() + memchr2(b'\n', b'\r', after).unwrap_or(after.len());
             self.pass_over(&before[..start]);
-            self.take_line(&rest[start..end], before.len() - start);
+            let (line, needle_at) = (&rest[start..end], before.len() - start);
             rest = &rest[end..];
+            if self.read_again(line, needle_at) {
+                rest = self.follow_the_storm(rest, needle_at);
+            } else if let Some(repeat) = self.read_line(&String::from_utf8_lossy(line))
+                && let Some(prefix) = &self.previous
+            {
+                self.storm.remember(line, needle_at, prefix, repeat);
+            }
         }
         self.pass_over(rest);
         self.blocks_in_a_trace = self.blocks_in_a_trace.saturating_sub(1);
@@ -169,11 +176,6 @@ impl<'a> LogReader<'a> {
     }
 
     fn pass_over(&mut self, lines: &[u8]) {
-        // All that stands between two lines of a storm.
-        if lines == b"\n" && self.headings.is_none() {
-            self.place.line += 1;
-            return;
-        }
         self.place.line += memchr_iter(b'\n', lines).count() as u64;
         self.previous.take_if(|_| !lines.trim_ascii().is_empty());
         if self.minute.is_some() {
@@ -202,16 +204,29 @@ impl<'a> LogReader<'a> {
         }
     }
 
-    fn take_line(&mut self, line: &[u8], needle_at: usize) {
-        if let Some((prefix, repeat)) = self.storm.recognise(line, needle_at)
-            && self.messages.read_again(repeat, &prefix, self.place.file)
-        {
+    /// Returns false if the line has yet to be read.
+    fn read_again(&mut self, line: &[u8], needle_at: usize) -> bool {
+        let Some((prefix, repeat)) = self.storm.recognise(line, needle_at) else {
+            return false;
+        };
+        let is_counted = self.messages.read_again(repeat, &prefix, self.place.file);
+        if is_counted {
             self.previous = Some(prefix);
-        } else if let Some(repeat) = self.read_line(&String::from_utf8_lossy(line))
-            && let Some(prefix) = &self.previous
-        {
-            self.storm.remember(line, needle_at, prefix, repeat);
         }
+        is_counted
+    }
+
+    /// The next line is likely to be known too, and then needs no search. Returns what is left.
+    fn follow_the_storm<'b>(&mut self, mut rest: &'b [u8], needle_at: usize) -> &'b [u8] {
+        while let [b'\n', next @ ..] = rest {
+            let (line, after) = next.split_at(memchr2(b'\n', b'\r', next).unwrap_or(next.len()));
+            if line.len() < needle_at || !self.read_again(line, needle_at) {
+                break;
+            }
+            self.place.line += 1;
+            rest = after;
+        }
+        rest
     }
 
     /// Returns a repeat only for a line of plain text that owes nothing to the lines above it.
