@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use super::procfs::{self, FIRST_USER_ID, Stat, hides_processes};
 use super::sysfs::{attribute, entries};
 use crate::checks::fabric_manager::is_worth_looking_for;
 use crate::model::config::Paths;
@@ -13,7 +14,6 @@ const PROGRAM: &str = "nv-fabricmanager";
 const PROCESS_NAME: &str = "nv-fabricmanage";
 const SERVICE: &str = "/system.slice/nvidia-fabricmanager.service";
 const ROOT: u32 = 0;
-const FIRST_USER_ID: u32 = 1000;
 
 /// Adds what it finds to `hardware`. Every process is read only if the remembered one has gone.
 pub fn look_for(paths: &Paths, state: &State, hardware: &mut Hardware) {
@@ -35,19 +35,15 @@ pub fn look_for(paths: &Paths, state: &State, hardware: &mut Hardware) {
     }
 }
 
-/// In a container, or for a user under `hidepid`, we see ourselves but none of the kernel's threads.
-fn hides_processes(proc: &Path) -> bool {
-    proc.join("self").exists() && attribute(proc, "2/comm").as_deref() != Some("kthreadd")
-}
-
 /// Any user can take its name or start its program, and a setuid program can be given any name.
 fn genuine(dir: &Path) -> Option<Process> {
     let pid = dir.file_name()?.to_str()?.parse().ok()?;
     let is_genuine = attribute(dir, "comm")? == PROCESS_NAME
         && !runs_another_program(dir)
         && is_the_systems(dir);
-    let started = is_genuine.then(|| start_if_alive(dir))??;
-    Some(Process { pid, started })
+    let stat = is_genuine.then(|| Stat::read(dir))??;
+    let started = stat.started;
+    (!stat.is_a_zombie).then_some(Process { pid, started })
 }
 
 /// Only root can tell.
@@ -66,7 +62,7 @@ fn is_the_systems(dir: &Path) -> bool {
             .lines()
             .filter_map(|line| line.splitn(3, ':').nth(2))
     };
-    match real_user(dir) {
+    match procfs::user_ids(dir).first().copied() {
         Some(ROOT) => true,
         // Older sites give people ids that are now kept for services.
         _ if paths().any(is_a_login_or_a_job) => false,
@@ -76,25 +72,9 @@ fn is_the_systems(dir: &Path) -> bool {
     }
 }
 
-fn real_user(dir: &Path) -> Option<u32> {
-    let status = attribute(dir, "status")?;
-    let ids = status.lines().find_map(|line| line.strip_prefix("Uid:"))?;
-    ids.split_whitespace().next()?.parse().ok()
-}
-
 /// Slurm keeps jobs below its scope under cgroup v2, and in `/slurm/uid_500/job_7` under v1.
 fn is_a_login_or_a_job(cgroup: &str) -> bool {
     cgroup.split('/').any(|part| {
         part == "user.slice" || part.ends_with("slurmstepd.scope") || part.starts_with("job_")
     })
-}
-
-fn start_if_alive(dir: &Path) -> Option<u64> {
-    const FIELDS_BETWEEN_STATE_AND_START: usize = 18;
-    let stat = attribute(dir, "stat")?;
-    let (_, after_name) = stat.rsplit_once(')')?;
-    let mut fields = after_name.split_whitespace();
-    let is_a_zombie = matches!(fields.next()?, "Z" | "X");
-    let started = fields.nth(FIELDS_BETWEEN_STATE_AND_START)?.parse().ok()?;
-    (!is_a_zombie).then_some(started)
 }

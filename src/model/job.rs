@@ -11,11 +11,19 @@ use super::{GpuRequest, Hostlist, JobId, OnFault, StepId};
 pub struct Job {
     pub id: JobId,
     pub restarts: u32,
+    pub uid: Option<u32>,
     pub gpus: GpuRequest,
     pub wants_requeue: bool,
     /// `status:signal`, in an epilog.
     pub exit: String,
     pub slurm_conf: Option<PathBuf>,
+}
+
+impl Job {
+    /// A job that was cancelled or ran out of time has `0:0` too.
+    pub fn has_failed(&self) -> bool {
+        !["", "0:0"].contains(&&*self.exit)
+    }
 }
 
 /// What the plugin says of a step that starts or ends.

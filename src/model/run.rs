@@ -10,6 +10,8 @@ pub struct Run {
     pub job: JobId,
     /// How often the job had been requeued when this run began.
     pub restarts: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<u32>,
     pub allocation: Allocation,
     pub began: Moment,
     pub ended: Option<Moment>,
@@ -25,6 +27,9 @@ pub struct Run {
     pub notified: bool,
     #[serde(default)]
     pub wants_requeue: bool,
+    /// Whether its epilog was given an exit status or a signal other than 0.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_failed: bool,
     #[serde(default, skip_serializing_if = "Rescue::is_empty")]
     pub rescue: Rescue,
 }
@@ -34,6 +39,7 @@ impl Run {
         Self {
             job,
             restarts,
+            uid: None,
             allocation,
             began,
             ended: None,
@@ -42,6 +48,7 @@ impl Run {
             rejection: None,
             notified: false,
             wants_requeue: false,
+            has_failed: false,
             rescue: Rescue::default(),
         }
     }

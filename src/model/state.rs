@@ -1,5 +1,6 @@
 //! What a node remembers between hooks.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -7,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Cause, Cursor, DrainStatus, DueComment, GpuId, Hold, JobId, KernelEvent, KnownFabricManager,
-    KnownGpu, LogGap, Mode, Moment, OurDrain, PastHold, Policy, Record, Remedy, RepairAttempt, Run,
-    RunningTime, Signal, Symptom, Uptime, released,
+    KnownGpu, KnownSiteCheck, Leftover, LogGap, Mode, Moment, OurDrain, PastHold, Policy,
+    Published, Record, Remedy, RepairAttempt, Run, RunningTime, Signal, Symptom, Uptime, released,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +33,10 @@ pub struct State {
     pub link_mask_failures: u64,
     pub gpus: Vec<KnownGpu>,
     pub fabric_manager: KnownFabricManager,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub leftovers: Vec<Leftover>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub site_checks: BTreeMap<String, KnownSiteCheck>,
 
     #[serde(with = "released::items")]
     pub holds: Vec<Hold>,
@@ -44,6 +49,11 @@ pub struct State {
     /// Standing warnings, so that each is logged once.
     #[serde(flatten, with = "released::warnings")]
     pub warned: Vec<(Signal, Option<GpuId>)>,
+    /// Since when one warning or another has stood.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warned_since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Published::is_blank")]
+    pub published: Published,
 
     #[serde(rename = "claim")]
     pub our_drain: OurDrain,
@@ -61,6 +71,9 @@ pub struct State {
     /// The latest jobs to end, with their restart counts, to know an epilog that Slurm repeats.
     pub ended_jobs: Vec<(JobId, u32)>,
     pub comments_due: Vec<DueComment>,
+    /// When each of the last hour's `application` verdicts was queued for accounting.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub application_verdicts: Vec<RunningTime>,
 
     /// Whether the last probe could not read NVML or the kernel log.
     pub blind: bool,
@@ -135,6 +148,9 @@ impl State {
     }
 
     pub fn has_warned_of(&self, symptom: &Symptom) -> bool {
+        if let Some(name) = &symptom.site_check {
+            return self.site_checks.get(name).is_some_and(|known| known.warns);
+        }
         self.warned
             .iter()
             .any(|(signal, gpu)| symptom.is_about(*signal, gpu.as_ref()))
@@ -149,12 +165,6 @@ impl State {
     /// Whether a drain is withheld because the cluster has spent its budget.
     pub fn is_in_a_storm(&self) -> bool {
         self.has_a_drain(&DrainStatus::Withheld)
-    }
-
-    pub fn is_held_for(&self, signal: Signal, gpu: &GpuId) -> bool {
-        self.holds
-            .iter()
-            .any(|hold| hold.symptom.is_about(signal, Some(gpu)))
     }
 
     pub fn has_a_drain(&self, status: &DrainStatus) -> bool {

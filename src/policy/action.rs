@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use crate::model::config::CommandLine;
-use crate::model::{AccountedRun, Depth, Hold, JobId, QueuedJob, Uptime};
+use crate::model::{
+    AccountedRun, Depth, Hold, JobId, NodeField, Process, QueuedJob, Trial, Uptime,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -14,6 +16,8 @@ pub enum Action {
         /// How long the journal may take over gaps that earlier hooks left unread.
         time_for_old_gaps: Duration,
     },
+    /// Puts the GPUs to work, with a process for each trial, side by side.
+    Test(Vec<Trial>),
     Sleep(Duration),
     Lock {
         name: LockName,
@@ -39,8 +43,14 @@ pub enum Action {
         limit: Duration,
     },
     FindGpuHolders,
+    /// Sends SIGKILL to a leftover process. A dry run refuses.
+    Kill(Process),
+    /// Waits for the end of each site check that has been started.
+    AwaitSiteChecks,
 
     // The rest have no answer.
+    /// They run side by side, and beside the probe. On a node without GPUs none is started.
+    StartSiteChecks(Vec<SiteRun>),
     Unlock(LockName),
     WakeWatcher,
     /// A line for whoever started this program.
@@ -50,11 +60,20 @@ pub enum Action {
     Exit(Exit),
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct SiteRun {
+    pub name: String,
+    pub command: CommandLine,
+    pub limit: Duration,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LockName {
     /// The turn to change the node in Slurm.
     Turn,
     Repair,
+    /// A hook's turn to test the GPUs.
+    Test,
     /// The turn to tell running jobs and to stop their steps.
     Rescue,
     /// Each `drain.command` shares it for as long as it runs.
@@ -65,8 +84,11 @@ pub enum LockName {
 pub enum Question {
     ControllerStart,
     Node,
+    NodeText(NodeField),
     Cluster,
     JobsOnNode,
+    /// The same jobs, by the numbers that their prologs were given.
+    JobNumbersOnNode,
     Job(JobId),
     /// The controller's copy, which passes to the job's next run. Accounting has its own.
     LiveComment(QueuedJob),
@@ -82,6 +104,8 @@ pub enum Order {
     Drain(String),
     Resume,
     Reboot,
+    /// The field's whole text, the site's included, since Slurm cannot append.
+    Publish(NodeField, String),
     Requeue(QueuedJob),
     /// A job or a step, by name.
     Cancel(String),

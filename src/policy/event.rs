@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::model::{
-    AccountedRun, ClusterNode, ControllerStart, Hardware, Job, JobStep, Moment, NodeView,
-    Observation, QueuedJob, RunningStep,
+    AccountedRun, Attempt, ClusterNode, ControllerStart, Hardware, Job, JobId, JobStep, Moment,
+    NodeView, Observation, QueuedJob, RunningStep, SiteReport, TestRequest,
 };
 
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ pub enum Event {
     Pause(Duration),
     /// Inspects and drains as a job's hook does, with no job.
     Check,
+    /// The same, with real work on the GPUs.
+    Test(TestRequest),
     /// What a health check does if its probe finds nothing new.
     Status,
     /// Reads everything about the node, and judges nothing.
@@ -52,10 +54,15 @@ pub enum Answer {
     /// `None` on a node that has, had and expects no GPU.
     Probe(Reply<Option<Rc<(Moment, Hardware)>>>),
     Observation(Reply<Rc<Observation>>),
+    /// At least one for each trial.
+    Attempts(Vec<Attempt>),
     ControllerStart(Reply<ControllerStart>),
     Node(Reply<NodeView>),
+    /// `None` for a node in no partition, whose notice nobody could list.
+    NodeText(Reply<Option<String>>),
     Cluster(Reply<Vec<ClusterNode>>),
     JobsOnNode(Reply<Vec<String>>),
+    JobNumbersOnNode(Reply<Vec<JobId>>),
     Job(Reply<Option<QueuedJob>>),
     LiveComment(Reply<String>),
     RunningSteps(Reply<Vec<RunningStep>>),
@@ -64,6 +71,7 @@ pub enum Answer {
     AccountedRuns(Reply<Option<Vec<AccountedRun>>>),
     GpusAreExclusive(bool),
     GpuHolders(Vec<String>),
+    SiteReports(Vec<SiteReport>),
     /// For any action that has nothing else to report.
     Done(Reply<()>),
 }

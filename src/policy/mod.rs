@@ -11,26 +11,31 @@ mod baseline;
 mod budget;
 mod drain;
 mod event;
+mod gpu_test;
 mod holds;
 mod inspection;
+mod leftovers;
+pub mod notice;
 mod operator;
 pub mod reason;
 mod repair;
 mod requeue;
 pub mod retry;
 mod runs;
+mod site_checks;
 mod stages;
 mod stopping;
 mod task;
 #[cfg(test)]
 mod tests;
+mod verdicts;
 
 use jiff::tz::TimeZone;
 
 use crate::model::config::Config;
 use crate::model::{Moment, Record, State, Uptime};
 
-pub use action::{Action, Exit, LockName, Order, Question};
+pub use action::{Action, Exit, LockName, Order, Question, SiteRun};
 pub use drain::{DrainOwner, owner};
 pub use event::{ActionError, Answer, Event, Initiative, Reply, Wake};
 pub use inspection::{Review, review};

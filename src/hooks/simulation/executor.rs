@@ -14,10 +14,12 @@ use super::world::{Visit, World};
 use super::{NODE, Time, wall};
 use crate::checks;
 use crate::hooks::Executor;
-use crate::model::{AccountedRun, ControllerStart, JobId, QueuedJob, Remedy, State, Uptime};
+use crate::model::{
+    AccountedRun, ControllerStart, JobId, QueuedJob, Remedy, SiteReport, State, Uptime,
+};
 use crate::policy::{
     self, Action, ActionError, Answer, Decision, Event, Facts, LockName, Order, Question, Reply,
-    Task,
+    SiteRun, Task,
 };
 
 /// What each call takes while the controller is slow.
@@ -43,6 +45,8 @@ pub struct Shadow {
     pub has_met_an_outage: bool,
     pub has_requeued: bool,
     pub has_probed: bool,
+    pub site_reports: Vec<SiteReport>,
+    pub has_failed_a_test: bool,
 }
 
 pub struct Simulated<'a> {
@@ -87,6 +91,7 @@ impl Executor for Simulated<'_> {
         Some(match action {
             Action::Probe(_) => self.probe(state),
             Action::Observe { .. } => self.observe(state),
+            Action::Test(trials) => self.test_gpus(&trials),
             Action::Sleep(pause) => {
                 self.shadow.busy_until = self.world.now + pause;
                 done
@@ -128,6 +133,20 @@ impl Executor for Simulated<'_> {
                 )
             }
             Action::FindGpuHolders => Answer::GpuHolders(Vec::new()),
+            Action::Kill(_) => done,
+            Action::StartSiteChecks(runs) => {
+                let pass = |run: SiteRun| SiteReport {
+                    name: run.name,
+                    began: self.world.machine.moment(self.world.now).uptime,
+                    status: Ok(0),
+                    first_line: String::new(),
+                };
+                self.shadow.site_reports = runs.into_iter().map(pass).collect();
+                return None;
+            }
+            Action::AwaitSiteChecks => {
+                Answer::SiteReports(std::mem::take(&mut self.shadow.site_reports))
+            }
             Action::Unlock(name) => {
                 self.shadow.locks.retain(|(held, _)| *held != name);
                 return None;
@@ -245,11 +264,18 @@ impl Simulated<'_> {
                 self.shadow.asked = now;
                 Answer::Node(reply.map(|()| controller.view()))
             }
+            Question::NodeText(_) => {
+                Answer::NodeText(reply.map(|()| Some(controller.node_comment.clone())))
+            }
             Question::Cluster => Answer::Cluster(reply.map(|()| controller.cluster(now))),
             Question::JobsOnNode => {
                 let jobs = controller.jobs.iter().map(|job| job.0.to_string());
                 let listed = jobs.filter(|_| !self.world.has_flaw(Flaw::ARepairIgnoresJobs));
                 Answer::JobsOnNode(reply.map(|()| listed.collect()))
+            }
+            Question::JobNumbersOnNode => {
+                let jobs = controller.jobs.iter().map(|job| job.0);
+                Answer::JobNumbersOnNode(reply.map(|()| jobs.collect()))
             }
             Question::Job(id) => Answer::Job(reply.map(|()| {
                 Some(QueuedJob {
@@ -297,6 +323,10 @@ impl Simulated<'_> {
             Order::Drain(_) | Order::Resume => world.send(Sent { order, asked })?,
             _ if !world.controller.is_up() => {}
             Order::Reboot => world.controller.request_reboot(false, world.now),
+            Order::Publish(_, text) => {
+                world.controller.publish(text, world.now);
+                world.visit(Visit::Published);
+            }
             Order::Requeue(_) => self.shadow.has_requeued = true,
             Order::SetAccountedComment(run, text) => {
                 let job: JobId = run.number.parse().expect("a job's number");

@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Barrier, OnceLock, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use itertools::Itertools;
 use nvml_wrapper::Nvml;
@@ -20,11 +21,12 @@ use super::{links, readings};
 use crate::host::process::exit_at_once;
 use crate::host::sysfs::{attribute, entries};
 use crate::model::config::Paths;
-use crate::model::{Depth, NvmlCode, PciAddress, ProbeEnd};
+use crate::model::{Depth, GpuProcess, NvmlCode, PciAddress, ProbeEnd, Reading};
 
 const FLAG: &str = "--internal-nvml-probe";
 /// A larger count is garbage from the library, not a node.
 const MOST_GPUS: u32 = 256;
+const TIME_FOR_PROCESSES: Duration = Duration::from_secs(5);
 
 pub fn arguments(paths: &Paths, depth: Depth) -> [OsString; 5] {
     let parent = std::process::id().to_string();
@@ -55,15 +57,28 @@ pub fn serve_if_asked() {
     // A probe that outlived a killed hook would keep the lock with nobody to time it.
     let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
     if *parent == *Pid::as_raw(rustix::process::getppid()).to_string() {
-        send(&Line::Ended(probe(
-            Path::new(&library),
-            Path::new(&host_root),
-            depth,
-        )));
+        match probe(Path::new(&library), Path::new(&host_root), depth) {
+            Err(end) => send(&Line::Ended(end)),
+            Ok(team) => {
+                // A list of processes waits behind any that is being torn down, and that must not pass
+                // for a hung driver. So the probe says that it has finished before it asks.
+                send(&Line::Ended(ProbeEnd::Finished));
+                exit_after(TIME_FOR_PROCESSES);
+                send(&Line::Processes(team.read_processes()));
+            }
+        }
     }
     // Our standard input is a pipe to the parent, which waits on it.
     let _ = rustix::io::write(std::io::stdin(), b"\n");
     exit_at_once();
+}
+
+/// A job should not wait long for a reading that it can do without, nor other hooks for the lock.
+fn exit_after(limit: Duration) {
+    let _ = thread::Builder::new().spawn(move || {
+        thread::sleep(limit);
+        exit_at_once()
+    });
 }
 
 /// A lost line could hide a fault. The parent takes a clean exit with no last line for a full disk.
@@ -73,16 +88,24 @@ fn send(line: &Line) {
     }
 }
 
-fn probe(library: &Path, host_root: &Path, depth: Depth) -> ProbeEnd {
+fn probe(
+    library: &Path,
+    host_root: &Path,
+    depth: Depth,
+) -> Result<&'static Team<'static>, ProbeEnd> {
     // Never shut down: that can block or panic, and the kernel cleans up at exit anyway.
     let nvml = match Nvml::builder().lib_path(library.as_os_str()).init() {
         Ok(nvml) => &*Box::leak(Box::new(nvml)),
-        Err(error) => return failure_to_start(error, library),
+        Err(error) => return Err(failure_to_start(error, library)),
     };
     let count = match nvml.device_count() {
         Ok(count @ ..=MOST_GPUS) => count,
-        Ok(count) => return ProbeEnd::CouldNotRun(format!("NVML claims to have {count} GPUs")),
-        Err(error) => return failure_to_start(error, library),
+        Ok(count) => {
+            return Err(ProbeEnd::CouldNotRun(format!(
+                "NVML claims to have {count} GPUs"
+            )));
+        }
+        Err(error) => return Err(failure_to_start(error, library)),
     };
     send(&Line::Started {
         gpus: count,
@@ -113,7 +136,7 @@ fn probe(library: &Path, host_root: &Path, depth: Depth) -> ProbeEnd {
     drop(done);
     let Err(mpsc::RecvError) = all_done.recv();
     send(&Line::Hidden(hidden_gpus(host_root, count)));
-    ProbeEnd::Finished
+    Ok(team)
 }
 
 fn failure_to_start(error: NvmlError, library: &Path) -> ProbeEnd {
@@ -139,6 +162,15 @@ struct Team<'a> {
 }
 
 impl Team<'_> {
+    /// One GPU after another, since the driver makes each list under the same lock.
+    fn read_processes(&self) -> Vec<Reading<Vec<GpuProcess>>> {
+        let read = |handle: &OnceLock<Handle>| match handle.get() {
+            Some(handle) => readings::processes(&Device::from(*handle)).into(),
+            None => Reading::Unread,
+        };
+        self.handles.iter().map(read).collect()
+    }
+
     fn read_gpu(&self, index: u32) {
         let device = Device::open(self.nvml, index);
         let report = |device: &Device, part| {
@@ -153,8 +185,9 @@ impl Team<'_> {
                 let (id, board) = readings::identity(device, index);
                 let architecture = board.architecture;
                 report(device, Part::Identity(id, board));
-                report(device, Part::Memory(readings::memory(device)));
-                let nvlink = links::nvlink(device, architecture, self.depth);
+                let scalars = readings::scalars(device);
+                report(device, Part::Memory(readings::memory(device, &scalars)));
+                let nvlink = links::nvlink(device, &scalars, architecture, self.depth);
                 if self.depth == Depth::Survey {
                     report(
                         device,
@@ -162,9 +195,11 @@ impl Team<'_> {
                     );
                 }
                 report(device, Part::Nvlink(nvlink));
+                let condition = readings::condition(device, &scalars);
+                let settings = readings::settings(device, &scalars);
                 report(
                     device,
-                    Part::Condition(readings::condition(device), links::fabric(device)),
+                    Part::Condition(condition, links::fabric(device), settings),
                 );
                 let _ = self.handles[index as usize].set(device.handle());
             }

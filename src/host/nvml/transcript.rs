@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::process::read_from_start;
 use crate::model::{
-    Board, Condition, Depth, Fabric, Gpu, GpuId, Inventory, Memory, Nvlink, NvmlCode, PciAddress,
-    Peer, Probe, ProbeEnd, Reading, Response, Uptime,
+    Board, Condition, Depth, Fabric, Gpu, GpuId, GpuProcess, GpuSettings, Inventory, Memory,
+    Nvlink, NvmlCode, PciAddress, Peer, Probe, ProbeEnd, Reading, Response, Uptime,
 };
 
 /// Several times what a survey of eight GPUs writes.
@@ -32,6 +32,8 @@ pub enum Line {
     },
     Hidden(Vec<PciAddress>),
     Ended(ProbeEnd),
+    /// For each GPU in turn. It comes after the end.
+    Processes(Vec<Reading<Vec<GpuProcess>>>),
 }
 
 /// A GPU's readings come in parts, so that a hang loses only those that were still to come.
@@ -43,7 +45,7 @@ pub enum Part {
     Nvlink(Nvlink),
     Inventory(Inventory),
     /// The last part that is about this GPU alone.
-    Condition(Condition, Reading<Fabric>),
+    Condition(Condition, Reading<Fabric>, GpuSettings),
     Peers(Vec<Peer>),
 }
 
@@ -125,6 +127,11 @@ impl Transcript {
                     part.add_to(gpu);
                 }
             }
+            Line::Processes(lists) => {
+                for (gpu, list) in probe.gpus.iter_mut().zip(lists) {
+                    gpu.processes = list;
+                }
+            }
             Line::Hidden(gpus) => probe.hidden = gpus,
             Line::Ended(end) => (probe.end, self.has_ended) = (end, true),
         }
@@ -139,8 +146,8 @@ impl Part {
             Self::Memory(memory) => gpu.memory = memory,
             Self::Nvlink(nvlink) => gpu.nvlink = nvlink,
             Self::Inventory(inventory) => gpu.inventory = Some(inventory),
-            Self::Condition(condition, fabric) => {
-                (gpu.condition, gpu.fabric) = (condition, fabric);
+            Self::Condition(condition, fabric, settings) => {
+                (gpu.condition, gpu.fabric, gpu.settings) = (condition, fabric, settings);
                 gpu.response = Response::Complete;
             }
             Self::Peers(peers) => gpu.peers = peers,

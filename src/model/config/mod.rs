@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod documented;
 mod parse;
+mod site_check;
 mod values;
 
 use std::collections::BTreeMap;
@@ -11,9 +12,13 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::model::{self, Check, Class, Hostlist, Mode, OnFault, Policy, RepairMethod};
+use crate::model::{
+    self, Check, Class, ComputeMode, Ecc, ExpectedSettings, Hostlist, Mode, NodeField, OnFault,
+    OnLeftover, Policy, RepairMethod, Watts,
+};
 
 pub use parse::ConfigError;
+pub use site_check::{HookName, SiteCheck};
 pub use values::{Budget, CommandLine};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -24,11 +29,14 @@ pub struct Config {
     pub paths: Paths,
     pub checks: Checks,
     pub expect: Expect,
+    pub processes: Processes,
     pub timeouts: Timeouts,
     pub xid: Xid,
     pub drain: Drain,
     pub jobs: Jobs,
     pub repair: Repair,
+    pub test: Test,
+    pub cluster: Cluster,
     /// Overrides have the shape of the whole file, so their mistakes are reported in the same way.
     nodes: Vec<toml::Spanned<Config>>,
     #[serde(rename = "match", deserialize_with = "values::hostlist")]
@@ -40,6 +48,7 @@ pub struct Config {
 
 impl Config {
     pub fn policy(&self) -> Policy {
+        let site_checks = self.checks.site.iter().filter(|(_, check)| check.is_on());
         Policy {
             mode: self.mode,
             disabled: self.checks.disable.clone(),
@@ -50,6 +59,16 @@ impl Config {
             boot_grace: self.timeouts.boot_grace,
             lookback: self.xid.lookback,
             classes: self.xid.class.clone(),
+            drain_on: self.checks.drain_on.clone(),
+            settings: ExpectedSettings {
+                mig: self.expect.mig,
+                ecc: self.expect.ecc.map(Ecc),
+                compute_mode: self.expect.compute_mode,
+                power_limit: self.expect.power_limit,
+                driver: self.expect.driver.clone(),
+            },
+            leftover: self.processes.leftover,
+            site_checks: site_checks.map(|(name, _)| name.clone()).collect(),
         }
     }
 }
@@ -63,6 +82,8 @@ pub struct Paths {
     pub state_dir: PathBuf,
     #[serde(deserialize_with = "values::library")]
     pub nvml_library: PathBuf,
+    #[serde(deserialize_with = "values::library")]
+    pub cuda_library: PathBuf,
     #[serde(deserialize_with = "values::absolute")]
     pub slurm_bin_dir: Option<PathBuf>,
     #[serde(deserialize_with = "values::absolute")]
@@ -77,6 +98,7 @@ impl Default for Paths {
             host_root: "/".into(),
             state_dir: "/var/lib/gpuvet".into(),
             nvml_library: "libnvidia-ml.so.1".into(),
+            cuda_library: "libcuda.so.1".into(),
             slurm_bin_dir: None,
             slurm_conf: None,
             metrics_file: None,
@@ -99,6 +121,7 @@ impl Paths {
             &mut self.host_root,
             &mut self.state_dir,
             &mut self.nvml_library,
+            &mut self.cuda_library,
         ];
         for path in required
             .into_iter()
@@ -112,19 +135,37 @@ impl Paths {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Checks {
     #[serde(deserialize_with = "values::words")]
     pub disable: Vec<Check>,
+    #[serde(deserialize_with = "values::words")]
+    pub drain_on: Vec<Check>,
+    pub site: BTreeMap<String, SiteCheck>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Expect {
     #[serde(deserialize_with = "values::some_count")]
     pub gpus: Option<usize>,
     #[serde(deserialize_with = "values::some_count")]
     pub nvlinks: Option<usize>,
+    pub mig: Option<bool>,
+    pub ecc: Option<bool>,
+    #[serde(deserialize_with = "values::some_word")]
+    pub compute_mode: Option<ComputeMode>,
+    #[serde(deserialize_with = "values::watts")]
+    pub power_limit: Option<Watts>,
+    #[serde(deserialize_with = "values::version")]
+    pub driver: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Processes {
+    #[serde(deserialize_with = "values::word")]
+    pub leftover: OnLeftover,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -218,6 +259,33 @@ impl CommentField {
     }
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cluster {
+    #[serde(deserialize_with = "values::word")]
+    pub publish: Publish,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Publish {
+    #[default]
+    Auto,
+    Comment,
+    Extra,
+    Off,
+}
+
+impl Publish {
+    pub fn field(self, mode: Mode) -> Option<NodeField> {
+        match (self, mode) {
+            (Self::Off, _) | (Self::Auto, Mode::DryRun) => None,
+            (Self::Auto | Self::Comment, _) => Some(NodeField::Comment),
+            (Self::Extra, _) => Some(NodeField::Extra),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Repair {
@@ -241,6 +309,34 @@ impl Default for Repair {
             verify_command: None,
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Test {
+    #[serde(deserialize_with = "values::words")]
+    pub when: Vec<TestMoment>,
+    /// For each step on each GPU.
+    #[serde(deserialize_with = "values::deadline")]
+    pub timeout: Duration,
+}
+
+impl Default for Test {
+    fn default() -> Self {
+        Self {
+            when: Vec::new(),
+            timeout: Duration::from_secs(2 * 60),
+        }
+    }
+}
+
+/// When a hook puts the GPUs to work.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TestMoment {
+    Prolog,
+    FailedJob,
+    Repair,
 }
 
 /// The most that gpuvet may do to a node without being asked.

@@ -5,7 +5,7 @@ use std::fmt;
 use super::errors::numbered;
 use crate::checks::xid::catalog;
 use crate::model::Remedy;
-use crate::policy::reason::PREFIX;
+use crate::policy::reason::{PREFIX, Reason};
 use crate::reports::fleet::accounting::DrainEvent;
 use crate::reports::fleet::logs::{Culprit, Entry, SavedIncident};
 use crate::reports::fleet::short_name;
@@ -47,22 +47,13 @@ impl Diagnosis {
         })
     }
 
-    /// Only for a drain of gpuvet's that calls for service.
+    /// Only for a drain of gpuvet's.
     pub fn drained(drain: &DrainEvent) -> Option<Self> {
-        let ours = drain.reason.strip_prefix(PREFIX)?;
-        let (headline, _) = ours.split_once(", needs service")?;
+        let reason = Reason::parse(drain.reason.strip_prefix(PREFIX)?)?;
         Some(Self {
-            headline: headline.into(),
-            remedy: Remedy::Service,
+            headline: reason.fault.into(),
+            remedy: reason.remedy,
         })
-    }
-
-    /// NVIDIA's policy names a failed remap and the SRAM threshold.
-    pub fn is_grounds_for_replacement(&self) -> bool {
-        let headline = self.headline.to_lowercase();
-        let says = |words| headline.contains(words);
-        let is_listed = (says("remap") && says("failed")) || says("sram error threshold");
-        is_listed && self.remedy == Remedy::Service
     }
 }
 

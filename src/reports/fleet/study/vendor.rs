@@ -10,6 +10,7 @@ use super::diagnosis::Diagnosis;
 use super::errors::Fault;
 use super::{Evidence, Method};
 use crate::model::{GpuId, Remedy};
+use crate::policy::reason::is_for_the_vendor;
 use crate::reports::fleet::NodeName;
 
 #[derive(Debug, Serialize)]
@@ -54,7 +55,7 @@ impl VendorCase {
             node: node.to_string(),
             gpu,
             reason: diagnosis.headline.clone(),
-            rma: diagnosis.is_grounds_for_replacement(),
+            rma: is_for_the_vendor(&diagnosis.headline, diagnosis.remedy),
             since,
         })
     }
