@@ -206,7 +206,7 @@ mod tests {
         let mut reader = LogReader::new("log", 0, horizon, &settings);
         reader.feed(log.as_bytes());
         let file = reader.finish();
-        format!("{:#?}", (file.bursts, file.span, file.tally))
+        format!("{:?}", (file.bursts, file.span, file.tally))
     }
 
     fn storm() -> impl Strategy<Value = Vec<Line>> {
@@ -219,7 +219,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(ProptestConfig { cases: 200, ..seeded() })]
 
         /// A pid means nothing, but no line is known again if each has its own.
         #[test]
