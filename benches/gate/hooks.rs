@@ -122,6 +122,46 @@ pub fn on_a_slow_driver(programs: &Programs) {
     row.print("ms");
 }
 
+/// Lines that no hook has seen, half of them a program's Xids.
+pub fn after_a_flood() {
+    let [(short_time, short_memory), (time, memory)] = [100_000, 1_000_000].map(|lines| {
+        let worker = Worker::new();
+        let xid = format!(
+            "NVRM: Xid (PCI:{}): 43, pid=7, name=train, Ch",
+            worker.node.pci(0)
+        );
+        let record = |sequence: usize| {
+            let text = [&xid, "eth0: dropped packet"][sequence % 2];
+            format!("4,{sequence},{},-;{text} {sequence:08x}\n", sequence * 1000)
+        };
+        worker
+            .node
+            .write("dev/kmsg", &String::from_iter((0..lines).map(record)));
+        let start = Instant::now();
+        let [prolog, _] = worker.next_job();
+        let memory = peak_mebibytes(prolog);
+        (start.elapsed().as_secs_f64() * 1000.0, memory)
+    });
+    for (what, ours, theirs, unit, limit) in [
+        (
+            "Prolog, after a million kernel lines",
+            time,
+            short_time,
+            "ms",
+            11.0,
+        ),
+        ("Its peak memory", memory, short_memory, "MiB", 1.25),
+    ] {
+        let row = Row {
+            what,
+            ours: &Series::constant(ours),
+            against: ("after 100,000", &Series::constant(theirs)),
+            target: Target::AtMost(limit),
+        };
+        row.print(unit);
+    }
+}
+
 pub fn with_a_full_ring() {
     const RING_BYTES: usize = 16 << 20;
     const TEXT: &str = "audit: type=1400 apparmor=\"STATUS\" operation=\"profile_load\" pid=4242";

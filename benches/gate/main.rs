@@ -18,6 +18,7 @@ fn main() {
     hooks::against_the_peer(&programs);
     hooks::on_a_slow_driver(&programs);
     hooks::with_a_full_ring();
+    hooks::after_a_flood();
     hooks::after_a_long_history();
     hooks::in_a_burst();
     hooks::peak_memory(&programs);

@@ -125,13 +125,13 @@ impl<'a> Real<'a> {
 impl Executor for Real<'_> {
     fn decide(&mut self, event: &Event, task: &Task) -> Decision {
         // Most decisions change nothing, and those need no lock. A step then never waits for a slow disk.
-        let state = self.store.read();
-        let mut decision = policy::decide(event, &state, task, &self.facts());
-        if decision.state != state || !decision.records.is_empty() {
+        let saved = self.store.read_shared();
+        let mut decision = policy::decide(event, &saved.state, task, &self.facts());
+        if decision.state != saved.state || !decision.records.is_empty() {
             let lock = self.store.lock();
-            let latest = self.store.read();
-            if latest != state {
-                decision = policy::decide(event, &latest, task, &self.facts());
+            let latest = self.store.read_shared();
+            if !Rc::ptr_eq(&latest, &saved) {
+                decision = policy::decide(event, &latest.state, task, &self.facts());
             }
             self.save(&decision, lock);
         }

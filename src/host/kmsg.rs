@@ -2,6 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader};
+use std::mem;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
@@ -12,7 +13,7 @@ use rustix::time::{ClockId, clock_gettime};
 use super::Deadline;
 use super::journal::{Fetched, Journal};
 use super::pci_tree::{self, PciTree};
-use crate::checks::xid::{KmsgRecord, LineReader};
+use crate::checks::xid::{KmsgRecord, LineReader, thin_out};
 use crate::host::boot_clock;
 use crate::model::config::Paths;
 use crate::model::{Cursor, KernelLog, LogGap, Moment, RecoveredGap, Sequence, State, Uptime};
@@ -21,8 +22,9 @@ use crate::model::{Cursor, KernelLog, LogGap, Moment, RecoveredGap, Sequence, St
 const LONGEST_RECORD: usize = 8192;
 /// A job may be waiting. What takes the journal longer is left for later.
 const TIME_FOR_NEW_GAPS: Duration = Duration::from_millis(1500);
-/// This bounds the memory of a reader that follows a flood.
+/// These bound a reader's memory, however long the log.
 const RECORDS_IN_A_BATCH: usize = 1000;
+const EVENTS_BEFORE_THINNING: usize = 4096;
 
 pub struct KmsgReader<'a> {
     paths: &'a Paths,
@@ -30,8 +32,12 @@ pub struct KmsgReader<'a> {
     /// A plain file can end in the middle of a record that is still being written.
     line: Vec<u8>,
     is_behind: bool,
-    /// They are read only at the end, since a call trace can begin in a gap and go on after it.
+    /// A batch is taken off the ring before any gap in it is filled, since the ring may be wrapping.
     pieces: Vec<Piece>,
+    /// What the batches so far have had.
+    found: KernelLog,
+    thinned_to: usize,
+    time_for_new_gaps: Duration,
     end: Cursor,
     /// With no cursor, nothing was promised about records that are already gone.
     expects_every_record: bool,
@@ -69,6 +75,9 @@ impl<'a> KmsgReader<'a> {
             line: Vec::new(),
             is_behind: false,
             pieces: Vec::new(),
+            found: KernelLog::default(),
+            thinned_to: 0,
+            time_for_new_gaps: TIME_FOR_NEW_GAPS,
             end: cursor.unwrap_or(Cursor {
                 boot: now.boot.clone(),
                 ..Cursor::default()
@@ -78,17 +87,17 @@ impl<'a> KmsgReader<'a> {
     }
 
     pub fn catch_up(&mut self) {
-        self.read(usize::MAX);
+        self.read_a_batch();
+        while self.is_behind {
+            self.find_events();
+            self.read_a_batch();
+        }
         self.end_line();
     }
 
     pub fn read_a_batch(&mut self) {
-        self.read(RECORDS_IN_A_BATCH);
-    }
-
-    fn read(&mut self, most_records: usize) {
         while let Ok(source) = &mut self.source
-            && self.pieces.len() < most_records
+            && self.pieces.len() < RECORDS_IN_A_BATCH
         {
             match source.read_until(b'\n', &mut self.line) {
                 Ok(_) if self.line.ends_with(b"\n") => self.end_line(),
@@ -99,11 +108,11 @@ impl<'a> KmsgReader<'a> {
                 Err(error) => self.source = Err(error),
             }
         }
-        self.is_behind = self.pieces.len() >= most_records;
+        self.is_behind = self.pieces.len() >= RECORDS_IN_A_BATCH;
     }
 
     fn end_line(&mut self) {
-        let mut line = std::mem::take(&mut self.line);
+        let mut line = mem::take(&mut self.line);
         if !self.is_behind_the_cursor(&line) {
             self.take(&String::from_utf8_lossy(&line));
         }
@@ -152,20 +161,16 @@ impl<'a> KmsgReader<'a> {
 
     /// Everything new, with the gaps filled from the journal where it can be.
     pub fn hand_over(&mut self, state: &State, time_for_old_gaps: Duration) -> KernelLog {
-        let mut log = KernelLog::default();
+        self.find_events();
+        let mut log = mem::take(&mut self.found);
+        let time_left = mem::replace(&mut self.time_for_new_gaps, TIME_FOR_NEW_GAPS);
         let paths = self.paths;
-        if self.end.gpu_routes.is_empty() {
-            self.end.gpu_routes = pci_tree::gpu_routes(paths);
-        }
         let bus = &PciTree::new(paths, &self.end.gpu_routes);
         let journal_for = |time| Journal {
             paths,
             bus,
             deadline: Deadline::after(time),
         };
-
-        let journal = journal_for(TIME_FOR_NEW_GAPS);
-        self.find_events(&journal, &mut log);
 
         // It may have killed a job, or be a fault that no reboot cures.
         if let Some(cursor) = &state.cursor
@@ -178,7 +183,10 @@ impl<'a> KmsgReader<'a> {
             };
             // The GPU that crashed the node may not have come back.
             let bus = &PciTree::new(paths, &cursor.gpu_routes);
-            let journal = Journal { bus, ..journal };
+            let journal = Journal {
+                bus,
+                ..journal_for(time_left)
+            };
             let fetched = fetch(&journal, &until_the_crash, cursor.next, &mut log);
             log.before_crash = fetched.events;
             log.unread_gaps.extend(fetched.rest);
@@ -221,12 +229,17 @@ impl<'a> KmsgReader<'a> {
     }
 
     /// Takes the ring's records and the journal's through one reader, in the order they were logged.
-    fn find_events(&mut self, journal: &Journal, log: &mut KernelLog) {
+    fn find_events(&mut self) {
+        let (paths, log) = (self.paths, &mut self.found);
+        if self.end.gpu_routes.is_empty() {
+            self.end.gpu_routes = pci_tree::gpu_routes(paths);
+        }
+        let bus = &PciTree::new(paths, &self.end.gpu_routes);
         let mut reader = LineReader::resume(self.end.unfinished);
         for piece in self.pieces.drain(..) {
             match piece {
                 Piece::Record(line) => {
-                    let look_up = |device| journal.bus.look_up(device);
+                    let look_up = |device| bus.look_up(device);
                     let events = KmsgRecord::parse(&line).map(|it| it.events(&mut reader, look_up));
                     log.events.extend(events.into_iter().flatten());
                 }
@@ -235,6 +248,12 @@ impl<'a> KmsgReader<'a> {
                         boot: self.end.boot.clone(),
                         stamps,
                         unfinished: reader.unfinished(),
+                    };
+                    let deadline = Deadline::after(self.time_for_new_gaps);
+                    let journal = &Journal {
+                        paths,
+                        bus,
+                        deadline,
                     };
                     let fetched = fetch(journal, &gap, Sequence(missing.end.0 - 1), log);
                     let records = missing.end.0 - missing.start.0;
@@ -246,10 +265,15 @@ impl<'a> KmsgReader<'a> {
                     }
                     log.events.extend(fetched.events);
                     log.unread_gaps.extend(fetched.rest);
+                    self.time_for_new_gaps = deadline.remaining();
                 }
             }
         }
         self.end.unfinished = reader.unfinished();
+        if log.events.len() > EVENTS_BEFORE_THINNING + 2 * self.thinned_to {
+            thin_out(&mut log.events);
+            self.thinned_to = log.events.len();
+        }
     }
 
     /// Microseconds to add to a stamp to get uptime.

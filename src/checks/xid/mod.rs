@@ -11,6 +11,7 @@ mod patterns;
 mod reader;
 mod record;
 mod registers;
+mod thinning;
 mod trace;
 
 pub use classify::{Assessment, GpuTraits, assess, recovery_class};
@@ -22,3 +23,4 @@ pub use parse::{continues_an_sxid, parse_message};
 pub use patterns::markers;
 pub use reader::{Device, LineReader};
 pub use record::KmsgRecord;
+pub use thinning::thin_out;

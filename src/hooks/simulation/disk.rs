@@ -1,6 +1,7 @@
 //! The two places where the state is kept, under the real rules for choosing between them.
 
 use std::io;
+use std::rc::Rc;
 
 use super::{Time, wall};
 use crate::host::store::Trouble;
@@ -17,7 +18,7 @@ pub enum Mount {
 
 #[derive(Default)]
 pub struct Directory {
-    pub saved: Option<Saved>,
+    pub saved: Option<Rc<Saved>>,
     pub mount: Mount,
 }
 
@@ -30,7 +31,7 @@ impl Place for Directory {
         }
     }
 
-    fn write(&mut self, saved: &Saved, _must_last: bool) -> Result<(), Trouble> {
+    fn write(&mut self, saved: &Rc<Saved>, _must_last: bool) -> Result<(), Trouble> {
         if self.mount != Mount::Sound {
             return Err(Trouble::Unwritable(
                 "".into(),
@@ -50,7 +51,8 @@ pub type Disk = Copies<Directory>;
 
 impl Disk {
     pub fn state(&self) -> State {
-        self.read(None, &mut Vec::new()).state()
+        let saved = self.read(None, &mut Vec::new()).saved;
+        saved.unwrap_or_default().state.clone()
     }
 
     pub fn save(&mut self, state: State, now: Time) {

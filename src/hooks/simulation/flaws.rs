@@ -49,7 +49,7 @@ impl Simulated<'_> {
         if self.world.has_flaw(Flaw::TheHigherGenerationAlwaysWins) {
             let disk = &mut self.world.disk;
             for copy in disk.home.saved.iter_mut().chain(&mut disk.fallback.saved) {
-                copy.begun = None;
+                std::rc::Rc::make_mut(copy).begun = None;
             }
         }
     }

@@ -3,6 +3,8 @@
 //! The one in the state directory outlives a boot. The fallback, under `/run`, serves when that directory
 //! cannot be written. It mirrors every save, so that a mount that fails or returns can hide nothing.
 
+use std::rc::Rc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +28,7 @@ pub struct Saved {
 /// What one place has.
 #[derive(Default)]
 pub struct Found {
-    pub saved: Option<Saved>,
+    pub saved: Option<Rc<Saved>>,
     pub trouble: Option<Trouble>,
 }
 
@@ -34,7 +36,7 @@ pub struct Found {
 pub trait Place {
     fn read(&self) -> Found;
     /// With `must_last`, not even a power cut may undo it.
-    fn write(&mut self, saved: &Saved, must_last: bool) -> Result<(), Trouble>;
+    fn write(&mut self, saved: &Rc<Saved>, must_last: bool) -> Result<(), Trouble>;
     fn discard(&mut self);
 }
 
@@ -47,19 +49,19 @@ pub struct Copies<P> {
 /// The outcome of one reading of both places.
 #[derive(Clone, Debug, Default)]
 pub struct Latest {
-    pub saved: Option<Saved>,
+    pub saved: Option<Rc<Saved>>,
     home_is_off_limits: bool,
 }
 
 pub struct Written {
     pub is_home: bool,
     /// The new copy, if neither place took it.
-    pub unsaved: Option<Saved>,
+    pub unsaved: Option<Rc<Saved>>,
 }
 
 impl<P: Place> Copies<P> {
     /// `unsaved` is what this process has decided but could not save, which it must still honour.
-    pub fn read(&self, unsaved: Option<Saved>, troubles: &mut Vec<Trouble>) -> Latest {
+    pub fn read(&self, unsaved: Option<Rc<Saved>>, troubles: &mut Vec<Trouble>) -> Latest {
         let (home, fallback) = (self.home.read(), self.fallback.read());
         let latest = Latest {
             home_is_off_limits: matches!(
@@ -108,25 +110,18 @@ impl<P: Place> Copies<P> {
 }
 
 impl Latest {
-    pub fn state(&self) -> State {
-        self.saved
-            .as_ref()
-            .map(|saved| saved.state.clone())
-            .unwrap_or_default()
-    }
-
-    pub fn followed_by(&self, state: State, now: Timestamp) -> Saved {
+    pub fn followed_by(&self, state: State, now: Timestamp) -> Rc<Saved> {
         let before = self.saved.as_ref();
-        Saved {
+        Rc::new(Saved {
             version: VERSION,
             generation: before.map_or(0, |saved| saved.generation) + 1,
             begun: before.map_or(Some(now), |saved| saved.begun),
             state,
-        }
+        })
     }
 }
 
-fn combine(home: Saved, fallback: Saved) -> Saved {
+fn combine(home: Rc<Saved>, fallback: Rc<Saved>) -> Rc<Saved> {
     if home.begun == fallback.begun {
         return if fallback.generation > home.generation {
             fallback
@@ -134,11 +129,11 @@ fn combine(home: Saved, fallback: Saved) -> Saved {
             home
         };
     }
-    Saved {
+    Rc::new(Saved {
         generation: home.generation.max(fallback.generation),
-        state: merge(home.state, fallback.state),
-        ..home
-    }
+        state: merge(home.state.clone(), fallback.state.clone()),
+        ..*home
+    })
 }
 
 /// One copy was begun while the other was out of reach, so each knows something. The fallback is the later.

@@ -3,11 +3,12 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use serde::Deserialize;
 
+use super::codec::Codec;
 use super::copies::{Found, Place, Saved, VERSION};
-use super::later::Document;
 use super::{Trouble, history, is_absent};
 use crate::host::open_private;
 
@@ -17,8 +18,9 @@ const DRAFT: &str = "state.json.new";
 
 pub struct Directory {
     pub path: PathBuf,
-    /// Otherwise nothing there is worth syncing.
+    /// Otherwise it is not worth syncing, and no crash can leave it half written.
     pub outlasts_a_boot: bool,
+    pub codec: Rc<Codec>,
 }
 
 impl Place for Directory {
@@ -35,7 +37,7 @@ impl Place for Directory {
             Err(error) if is_absent(&error) => return Found::default(),
             Err(error) => return found(None, Some(Trouble::Unreadable(dir.clone(), error))),
         };
-        let saved = parse(&bytes);
+        let saved = self.codec.decode(&bytes);
         let version = match &saved {
             Some(saved) => Some(saved.version),
             None => serde_json::from_slice(&bytes)
@@ -47,11 +49,14 @@ impl Place for Directory {
         }
         match saved {
             Some(saved) => found(Some(saved), None),
-            None => found(Some(self.salvage()), Some(Trouble::Damaged(dir.clone()))),
+            None => found(
+                Some(Rc::new(self.salvage())),
+                Some(Trouble::Damaged(dir.clone())),
+            ),
         }
     }
 
-    fn write(&mut self, saved: &Saved, must_last: bool) -> Result<(), Trouble> {
+    fn write(&mut self, saved: &Rc<Saved>, must_last: bool) -> Result<(), Trouble> {
         let written = self.replace(saved, must_last);
         written.map_err(|error| Trouble::Unwritable(self.path.clone(), error))
     }
@@ -61,51 +66,33 @@ impl Place for Directory {
     }
 }
 
-fn parse(bytes: &[u8]) -> Option<Saved> {
-    let partly = || Some(Document::parse(bytes)?.understood);
-    serde_json::from_slice(bytes).ok().or_else(partly)
-}
-
 impl Directory {
     /// The save before the damaged one, with its holds brought up to date from the history.
     fn salvage(&self) -> Saved {
         let previous = fs::read(self.path.join(PREVIOUS))
             .ok()
-            .and_then(|bytes| parse(&bytes));
-        let mut saved = previous.unwrap_or_default();
+            .and_then(|bytes| self.codec.decode(&bytes));
+        let mut saved = Rc::unwrap_or_clone(previous.unwrap_or_default());
         saved.state = history::salvage(&self.path, saved.state);
         saved
     }
 
-    fn replace(&self, saved: &Saved, must_last: bool) -> io::Result<()> {
+    fn replace(&self, saved: &Rc<Saved>, must_last: bool) -> io::Result<()> {
         let [current, previous, draft] =
             [CURRENT, PREVIOUS, DRAFT].map(|name| self.path.join(name));
-        let bytes = match self.written_by_another_release() {
-            Some(document) => serde_json::to_vec(&document.updated(saved))?,
-            None => serde_json::to_vec(saved)?,
-        };
+        let bytes = self.codec.encode(saved, || fs::read(&current).ok())?;
         let mut file = open_private(&draft)?;
         file.set_len(0)?;
         file.write_all(&bytes)?;
         if self.outlasts_a_boot {
             file.sync_data()?;
+            let _ = fs::remove_file(&previous);
+            let _ = fs::hard_link(&current, &previous);
         }
-
-        let _ = fs::remove_file(&previous);
-        let _ = fs::hard_link(&current, &previous);
         fs::rename(&draft, &current)?;
         if must_last && self.outlasts_a_boot {
             File::open(&self.path)?.sync_all()?;
         }
         Ok(())
-    }
-
-    /// The present document, unless it is exactly what we would have written.
-    fn written_by_another_release(&self) -> Option<Document> {
-        let bytes = fs::read(self.path.join(CURRENT)).ok()?;
-        let ours =
-            serde_json::from_slice::<Saved>(&bytes).and_then(|saved| serde_json::to_vec(&saved));
-        let is_ours = ours.is_ok_and(|ours| ours == bytes);
-        (!is_ours).then(|| Document::parse(&bytes))?
     }
 }

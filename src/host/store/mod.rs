@@ -1,5 +1,6 @@
 //! What is kept on disk: the state, replaced whole at each change, and the history, which only grows.
 
+mod codec;
 pub mod copies;
 mod file;
 pub mod history;
@@ -7,6 +8,7 @@ mod later;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -23,7 +25,7 @@ const LOCK_LIMIT: Duration = Duration::from_secs(10);
 pub struct Store {
     copies: Copies<Directory>,
     latest: Latest,
-    unsaved: Option<Saved>,
+    unsaved: Option<Rc<Saved>>,
     troubles: Vec<Trouble>,
 }
 
@@ -45,15 +47,18 @@ pub enum Trouble {
 
 impl Store {
     pub fn new(paths: &Paths) -> Self {
+        let codec = Rc::default();
         Self {
             copies: Copies {
                 home: Directory {
                     path: paths.state_dir.clone(),
                     outlasts_a_boot: true,
+                    codec: Rc::clone(&codec),
                 },
                 fallback: Directory {
                     path: paths.run_dir(),
                     outlasts_a_boot: false,
+                    codec,
                 },
             },
             latest: Latest::default(),
@@ -64,8 +69,13 @@ impl Store {
 
     /// Reads the state afresh, and changes nothing.
     pub fn read(&mut self) -> State {
+        self.read_shared().state.clone()
+    }
+
+    /// The same, without a copy.
+    pub fn read_shared(&mut self) -> Rc<Saved> {
         self.latest = self.copies.read(self.unsaved.clone(), &mut self.troubles);
-        self.latest.state()
+        self.latest.saved.clone().unwrap_or_default()
     }
 
     pub fn lock(&self) -> io::Result<Lock> {
