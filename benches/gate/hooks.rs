@@ -107,19 +107,27 @@ pub fn against_the_peer(programs: &Programs) {
 }
 
 pub fn on_a_slow_driver(programs: &Programs) {
-    let worker = Worker::new();
-    (worker.node).edit(|scenario| scenario.latency = Duration::from_millis(1));
-    let [floor, prolog] = in_turns(SLOW_ROUNDS, || {
-        let floor = milliseconds(programs.floor(&worker.node));
-        [floor, worker.time_prolog()]
-    });
-    let row = Row {
-        what: "Prolog, at 1 ms a driver call",
-        ours: &prolog,
-        against: (FLOOR, &floor),
-        target: Target::AtMost(0.4),
-    };
-    row.print("ms");
+    for (what, one_at_a_time, limit) in [
+        ("Prolog, at 1 ms a driver call", false, 0.4),
+        ("The same, one call at a time", true, 1.2),
+    ] {
+        let worker = Worker::new();
+        worker.node.edit(|scenario| {
+            scenario.latency = Duration::from_millis(1);
+            scenario.serves_one_at_a_time = one_at_a_time;
+        });
+        let [floor, prolog] = in_turns(SLOW_ROUNDS, || {
+            let floor = milliseconds(programs.floor(&worker.node));
+            [floor, worker.time_prolog()]
+        });
+        let row = Row {
+            what,
+            ours: &prolog,
+            against: (FLOOR, &floor),
+            target: Target::AtMost(limit),
+        };
+        row.print("ms");
+    }
 }
 
 /// Lines that no hook has seen, half of them a program's Xids.

@@ -102,10 +102,19 @@ impl Hook {
         }
 
         let process = run(event, &mut real);
-        if let Some(blocker) = process.task.blocker.filter(|_| arguments.internal_repair) {
+        if let Some(blocker) = process
+            .task
+            .blocker
+            .as_ref()
+            .filter(|_| arguments.internal_repair)
+        {
             real.complain(format_args!("could not finish the repair: {blocker}"));
         }
-        process.exit.unwrap_or_default()
+        let exit = process.exit.unwrap_or_default();
+        // The program is about to end, which is quicker than freeing each part of the state.
+        real.locks.clear();
+        std::mem::forget((process, real));
+        exit
     }
 }
 

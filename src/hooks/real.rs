@@ -31,7 +31,7 @@ pub struct Real<'a> {
     say: Box<dyn FnMut(&str) + 'a>,
     in_job_cgroup: bool,
     pub(super) inspector: Inspector<'a>,
-    locks: BTreeMap<LockName, Lock>,
+    pub(super) locks: BTreeMap<LockName, Lock>,
     site_checks: Vec<JoinHandle<SiteReport>>,
     syslog: Syslog,
     complaints: HashSet<String>,

@@ -97,11 +97,11 @@ impl<P: Place> Copies<P> {
         };
 
         let is_home = !before.home_is_off_limits && write(&mut self.home);
-        let is_in_the_fallback = write(&mut self.fallback);
-        // A mirror that has fallen behind would later be built upon, and then lose to the home copy.
-        if is_home && !is_in_the_fallback {
+        // If the next write failed, an old mirror would later be built upon, and lose to the home copy.
+        if is_home {
             self.fallback.discard();
         }
+        let is_in_the_fallback = write(&mut self.fallback);
         Written {
             is_home,
             unsaved: (!is_home && !is_in_the_fallback).then_some(saved),

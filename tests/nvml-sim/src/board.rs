@@ -110,6 +110,7 @@ impl Board {
             driver: "580.105.08".to_owned(),
             fabric_version: 3,
             latency: Duration::ZERO,
+            serves_one_at_a_time: false,
             init_latency: Duration::ZERO,
             call_log: None,
             gpus: Vec::new(),

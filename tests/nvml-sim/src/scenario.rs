@@ -15,8 +15,10 @@ pub struct Scenario {
     pub driver: String,
     /// The newest struct version that `nvmlDeviceGetGpuFabricInfoV` accepts.
     pub fabric_version: u32,
-    /// What each call costs. Calls on different threads overlap.
+    /// What each call costs. Calls on different threads overlap, unless it serves one at a time.
     pub latency: Duration,
+    #[serde(default)]
+    pub serves_one_at_a_time: bool,
     /// What `nvmlInit_v2` costs on top of that.
     pub init_latency: Duration,
     /// A file that gains a line, the function's name, at each call after the init.

@@ -8,7 +8,7 @@ mod text;
 
 use std::fs::File;
 use std::io::Write;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::thread;
 
 use crate::code::{self, Code, Result};
@@ -76,7 +76,10 @@ impl Visit {
             log.and_then(|mut log| log.write_all(format!("{}\n", call.symbol()).as_bytes()))
                 .map_err(|_| code::UNKNOWN)?;
         }
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = scenario.serves_one_at_a_time.then(|| TURN.lock());
         thread::sleep(scenario.latency);
+        drop(turn);
         let raw = injected(&scenario, call, handle, scope)?;
         Ok(Self {
             scenario,
