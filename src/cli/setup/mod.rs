@@ -1,8 +1,6 @@
 //! Commands for installing gpuvet, and for proving that it is installed.
 
 mod doctor;
-#[cfg(test)]
-mod documented;
 mod generate;
 
 use super::{Common, Outcome};

@@ -5,7 +5,7 @@ use std::{env, fs};
 use clap::{Arg, Command, CommandFactory};
 use itertools::Itertools;
 
-use crate::cli::Cli;
+use super::Cli;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/commands.md");
 const MARK: &str = "<!-- The rest of this page is generated. -->\n";
