@@ -3,8 +3,8 @@
 use super::CheckResults;
 use crate::model::{Check, Drain, Evidence, Hold, Policy, Remedy, State};
 
-/// For what a probe has read. The `xid`, `site` and `processes` checks each know which of their own
-/// warnings may drain.
+/// For what a probe has read. The `xid`, `site`, `processes` and `test` checks each know which of their
+/// own warnings may drain.
 pub fn apply(policy: &Policy, state: &State, results: &mut CheckResults) {
     let warnings = results.findings.iter_mut().filter(|it| it.drain.is_none());
     for warning in warnings {

@@ -13,9 +13,10 @@ use super::bandwidth::Bandwidth;
 use super::check::{self, Verdict};
 use super::output::{BAD, GOOD, STRONG, WARNING};
 use super::{Common, Exit, Node, Outcome, snapshot};
-use crate::checks::CheckResults;
+use crate::checks::{CheckResults, NotChecked};
 use crate::hooks::{self, DryRun, Process, Real};
 use crate::host::store::Trouble;
+use crate::model::config::{Config, SiteCheck};
 use crate::model::{
     Check, Coverage, Exercise, Gpu, GpuId, GpuTest, Signal, TestFailure, TestRequest, TestSize,
     counted, printable,
@@ -41,7 +42,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
         true => TestSize::Full,
         false => TestSize::Quick,
     });
-    let node = open(common, &request)?;
+    let mut node = open(common, &request)?;
+    let left_to_root = leave_site_checks_to_root(&mut node.config);
     let process = work(&node, &request, common);
     if let (None, Some(Blocker::Trouble(trouble))) =
         (&process.task.observation, &process.task.blocker)
@@ -56,6 +58,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
         Some(results) => CheckResults::clone(&results),
         None => policy::review(&snapshot).results,
     };
+    results.not_checked.extend(left_to_root);
     let test = tested.as_deref().map(|(test, judged)| {
         results.absorb(&judged.results);
         test
@@ -98,6 +101,20 @@ fn open(common: &Common, request: &TestRequest) -> anyhow::Result<Node> {
         }
     }
     Ok(node)
+}
+
+/// They are written for root, and one that is denied a file would call a good node bad.
+fn leave_site_checks_to_root(config: &mut Config) -> Option<NotChecked> {
+    if rustix::process::geteuid().is_root() || config.checks.disable.contains(&Check::Site) {
+        return None;
+    }
+    let checks = std::mem::take(&mut config.checks.site);
+    checks.values().any(SiteCheck::is_on).then(|| NotChecked {
+        check: Check::Site,
+        signal: Signal::Site,
+        gpu: None,
+        why: "only root runs the site's checks".into(),
+    })
 }
 
 /// Progress is a spinner on a terminal. Elsewhere only the full test shows any, and not in a job.

@@ -5,10 +5,11 @@ use std::time::Duration;
 use itertools::Itertools;
 use strum::VariantArray;
 
+use super::leftovers::belongs_to_the_node;
 use crate::checks::test::{faulty_routes, own_faults, routes};
 use crate::model::{
-    Allocation, CudaCode, Exercise, Gpu, GpuIndex, GpuTest, Hardware, Response, Route, Run, State,
-    TestRequest, TestScope, TestSize, TestStep, TestedGpu, Trial, counted,
+    Allocation, Cgroup, CudaCode, Exercise, Gpu, GpuIndex, GpuProcess, GpuTest, Hardware, Response,
+    Route, Run, State, TestRequest, TestScope, TestSize, TestStep, TestedGpu, Trial, counted,
 };
 
 /// Each failed copy costs a new process, and perhaps a whole timeout.
@@ -28,6 +29,9 @@ pub fn begin(request: &TestRequest, hardware: &Hardware, state: &State) -> GpuTe
         TestScope::Allocated => own.iter().any(|run| holds(run, gpu)),
     };
     let is_another_jobs = |gpu: &Gpu| others.iter().any(|run| holds(run, gpu));
+    // Only root can read the runs, but anybody can see a job's processes.
+    let is_left_over = |it: &GpuProcess| state.leftovers.iter().any(|left| left.pid == it.pid);
+    let is_at_work = |gpu: &Gpu| is_another_jobs(gpu) || !strangers(gpu, request).all(is_left_over);
     let admit = |gpu: &Gpu| {
         let answers = gpu.response == Response::Complete && !gpu.is_lost();
         let name = gpu.id.index.zip(gpu.id.uuid.clone()).filter(|_| answers);
@@ -39,6 +43,7 @@ pub fn begin(request: &TestRequest, hardware: &Hardware, state: &State) -> GpuTe
         let cpus = on_bus.and_then(|it| it.cpus.clone());
         let why_not = match name {
             _ if is_another_jobs(gpu) => "another job holds it",
+            _ if strangers(gpu, request).next().is_some() => "another process is using it",
             _ if gpu.has_mig() => "it is in MIG mode",
             None => "it does not answer NVML",
             Some((index, uuid)) => return Ok(TestedGpu { index, uuid, cpus }),
@@ -51,9 +56,25 @@ pub fn begin(request: &TestRequest, hardware: &Hardware, state: &State) -> GpuTe
         gpus,
         left_out,
         // A job may time its own GPUs, as it may do anything else with them.
-        is_beside_a_job: request.job.is_none() && all.iter().any(is_another_jobs),
+        is_beside_a_job: request.job.is_none() && all.iter().any(is_at_work),
         attempts: Vec::new(),
     }
+}
+
+/// The processes that the test could starve of memory, and that could make a good GPU seem to hang.
+fn strangers<'a>(gpu: &'a Gpu, request: &'a TestRequest) -> impl Iterator<Item = &'a GpuProcess> {
+    let own_job = match request.scope {
+        TestScope::Visible(_) | TestScope::Allocated => request.job.map(Cgroup::Job),
+        // A hook's job has not begun or has ended, so any process in its name is left over.
+        TestScope::Free | TestScope::EmptyNode => None,
+    };
+    let is_a_stranger = move |process: &&GpuProcess| {
+        let origin = process.origin.as_ref();
+        !origin.is_some_and(|it| belongs_to_the_node(it) || Some(it.cgroup) == own_job)
+    };
+    // A repaired GPU must be tested, whatever has been started on it since.
+    let listed = (gpu.processes.value()).filter(|_| request.scope != TestScope::EmptyNode);
+    listed.into_iter().flatten().filter(is_a_stranger)
 }
 
 fn holds(run: &Run, gpu: &Gpu) -> bool {

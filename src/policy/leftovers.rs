@@ -256,7 +256,7 @@ fn is_in_a_step(origin: &Origin) -> bool {
 }
 
 /// An MPS server runs as its clients' user. The rest must be the system's, since anybody can take a name.
-fn belongs_to_the_node(origin: &Origin) -> bool {
+pub fn belongs_to_the_node(origin: &Origin) -> bool {
     let mut family = origin.started_by.iter().chain([&origin.program]);
     let is_ours = family.any(|program| program.starts_with("gpuvet"));
     origin.program.starts_with(MPS_SERVER)

@@ -13,7 +13,8 @@ use crate::checks::CheckResults;
 use crate::checks::test::TestResults;
 use crate::model::config::HookName;
 use crate::model::{
-    ControllerStart, GpuTest, Mode, NodeView, Observation, QueuedJob, RepairMethod, Run, Uptime,
+    ControllerStart, GpuTest, Job, Mode, NodeView, Observation, QueuedJob, RepairMethod, Run,
+    Uptime,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -28,6 +29,8 @@ pub struct Task {
     /// `None` for a step, the watcher, a repair and a person's command.
     pub(super) hook: Option<HookName>,
     pub(super) trigger: Trigger,
+    /// It has ended, but becomes the trigger only once its GPUs are to be tested.
+    pub(super) failed_job: Option<Job>,
     pub(super) job: JobFate,
     /// Whose the node's drain was at the last word from the controller.
     pub(super) owner: Option<DrainOwner>,
@@ -39,6 +42,7 @@ pub struct Task {
     /// Every stop that was due by then has been tried.
     pub(super) rescue_began: Option<Uptime>,
     pub(super) sweep: Option<Sweep>,
+    pub(super) has_started_site_checks: bool,
     pub(super) awaits_site_checks: bool,
     pub(super) exit: Exit,
 

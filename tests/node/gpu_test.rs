@@ -1,5 +1,6 @@
 //! `gpuvet test`, on the simulated CUDA driver.
 
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rig::cuda_sim::{Effect, Fault, Scenario, Stage, StuckBit};
@@ -333,4 +334,61 @@ fn a_gpu_that_an_earlier_test_still_has_gets_no_second_process() {
         "GPU1"
     ));
     assert_eq!(node.cuda_inits(), ["0", "2", "3"]);
+}
+
+#[test]
+fn it_keeps_off_a_gpu_with_a_process_that_is_neither_its_jobs_nor_the_nodes() {
+    let node = node(|_| {});
+    let processes = [
+        ("/usr/lib/xorg/Xorg", 0, "/"),
+        ("/usr/bin/python", 1000, "/slurm/uid_1000/job_7/step_0"),
+        ("/usr/bin/python", 2000, "/slurm/uid_2000/job_8/step_0"),
+    ];
+    for (gpu, (program, uid, cgroup)) in processes.into_iter().enumerate() {
+        let pid = 4_190_000 + gpu as u32;
+        node.spawn(rig::Process {
+            pid,
+            parent: 1,
+            name: "",
+            program,
+            uid,
+            cgroup,
+            state: 'S',
+            started: 5000,
+        });
+        node.edit(|nvml| nvml.gpus[gpu].processes.push(rig::sim::Process::new(pid)));
+    }
+    assert_eq!(tested(&node.ask(QUICK)), ["GPU0", "GPU3"]);
+    let answer = rig::run(in_a_job(&node, QUICK, "0,1,2").arg("--json")).answer();
+    assert_eq!(tested(&answer), ["GPU0", "GPU1"]);
+    assert!(is_unchecked(&answer, "cuda", "GPU2"));
+}
+
+#[test]
+fn a_site_can_drain_on_its_warnings_but_not_on_a_gpu_that_is_busy() {
+    let node = node(|cuda| {
+        cuda.gpus[3].host_gb_per_s = 14.0;
+        cuda.faults.push(Stage::Context.fails(46).on_gpu(0));
+    });
+    node.configure("checks.drain-on = ['test']");
+    assert_finds(&node, FULL, &["GPU3 bandwidth: inferred"]);
+}
+
+#[test]
+fn the_sites_checks_are_not_run_as_an_ordinary_user() {
+    let node = node(|_| {});
+    let check = node.script("ib", "echo permission denied; exit 2");
+    node.configure(&format!("checks.site.ib.command = [{check:?}]"));
+    // The build directory may be closed to others.
+    let program = node.dir().join("gpuvet");
+    rig::run(Command::new("cp").arg(rig::built("gpuvet")).arg(&program)).success();
+    let mut test = Command::new(program);
+    test.args(node.command(&["test", "--json"]).get_args());
+    if rustix::process::geteuid().is_root() {
+        assert_finds(&node, QUICK, &["node site: inferred"]);
+        test.uid(1000).gid(1000);
+    }
+    let answer = rig::run(test.env_clear()).answer();
+    assert_eq!(answer["verdict"], "healthy");
+    assert!(is_unchecked(&answer, "site", "node"));
 }

@@ -1,7 +1,9 @@
 //! The GPU test at the moments in `test.when`, on the simulated CUDA driver.
 
+use std::fs::{self, File};
+
 use rig::cuda_sim::{Fault, Stage};
-use rig::{Board, Job, Node};
+use rig::{Board, Job, Node, sim};
 
 use crate::controller::Controller;
 use crate::{admits, assert_says, events, suffer};
@@ -62,7 +64,7 @@ fn a_fault_that_a_prolog_finds_holds_the_node_until_a_repair_passes_the_test() {
     );
     node.epilog(&Job::new(1));
     assert_ne!(node.ask(&["job", "1"])["cause"], "hardware");
-    let saved = std::fs::read_to_string(node.state_dir().join("state.json")).unwrap();
+    let saved = fs::read_to_string(node.state_dir().join("state.json")).unwrap();
     assert_says(&saved, r#""signal":"kernel-log""#);
     assert_says(&saved, r#""true_signal":"cuda""#);
 
@@ -152,5 +154,60 @@ fn after_a_reboot_the_test_waits_for_an_empty_node_and_a_rehearsal_leaves_it_out
 
     node.stub("squeue", "true");
     assert_says(&node.run(&["repair"]).stderr, "timing copies");
+    assert_eq!(controller.reason(), None);
+}
+
+#[test]
+fn a_hook_that_tests_runs_each_site_check_once() {
+    let (node, _) = node("'prolog', 'failed-job'", &[]);
+    let log = node.dir().join("runs");
+    let check = node.script("ib", &format!("echo ran >> {log:?}; echo slow; exit 1"));
+    node.configure(&format!("checks.site.ib.command = [{check:?}]"));
+    node.run_job(&Job::new(1).exit(1), || {}).success();
+    assert_eq!(node.cuda_inits().len(), 8);
+    assert_eq!(fs::read_to_string(log).unwrap(), "ran\nran\n");
+}
+
+#[test]
+fn a_failed_jobs_process_gets_its_time_to_go_before_the_test() {
+    let (node, _) = node("'failed-job'", &[]);
+    let job = Job::new(1).gpus("1").exit(1);
+    node.prolog(&job).success();
+    node.edit(|nvml| nvml.gpus[1].processes.push(sim::Process::new(4_190_000)));
+    let before = node.probes();
+    std::thread::scope(|scope| {
+        let epilog = scope.spawn(|| node.epilog(&job));
+        rig::until("the epilog has looked again", || node.probes() > before + 1);
+        node.edit(|nvml| nvml.gpus[1].processes.clear());
+        assert!(epilog.join().unwrap().is_silent_success());
+    });
+    assert_eq!(node.cuda_inits(), ["0", "1", "2", "3"]);
+}
+
+#[test]
+fn a_prolog_that_does_not_test_still_waits_for_an_epilog_that_does() {
+    let (node, _) = node("'failed-job'", &[]);
+    node.configure("test.timeout = '1s'");
+    node.write("run/gpuvet/test.lock", "");
+    let turn = File::open(node.root().join("run/gpuvet/test.lock")).unwrap();
+    turn.lock().unwrap();
+    assert_says(&node.prolog(&Job::new(1)).stderr, "could not take a turn");
+
+    drop(turn);
+    let before = node.probes();
+    assert!(node.prolog(&Job::new(2).gpus("2")).is_silent_success());
+    assert_eq!(node.probes(), before + 1);
+    assert_eq!(node.cuda_inits(), NO_GPU);
+}
+
+#[test]
+fn a_warning_that_the_site_drains_on_is_held_and_is_no_jobs_cause() {
+    let (node, controller) = node("'failed-job'", &[bad_memory(1).once()]);
+    node.configure("checks.drain-on = ['test']");
+    assert_eq!(node.run_job(&Job::new(1).gpus("1").exit(1), || {}).code, 1);
+    assert_says(&controller.reason().unwrap(), "inferred");
+    assert_eq!(node.ask(&["job", "1"])["cause"], "none");
+
+    node.run(&["repair"]).success();
     assert_eq!(controller.reason(), None);
 }

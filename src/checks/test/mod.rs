@@ -26,6 +26,20 @@ pub struct TestResults {
     pub failures: Vec<String>,
 }
 
+impl TestResults {
+    /// For `checks.drain-on`. No probe can read these again, so they are held like the test's other faults.
+    pub fn drain_on_warnings(&mut self) {
+        let findings = self.results.findings.iter_mut();
+        for warning in findings.filter(|finding| finding.drain.is_none()) {
+            warning.drain = Some(Drain::event(Remedy::Reset).inferred());
+            let failure = warning.symptom.headline();
+            if !self.failures.contains(&failure) {
+                self.failures.push(failure);
+            }
+        }
+    }
+}
+
 /// `gpus` is the probe that came before the test.
 pub fn judge(test: &GpuTest, gpus: &[Gpu]) -> TestResults {
     let mut judge = Judge {

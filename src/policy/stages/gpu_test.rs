@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use super::Stage;
+use super::inspect::Effort;
+use super::{BRIEFLY, Stage};
 use crate::checks;
 use crate::model::config::TestMoment;
 use crate::model::{
@@ -33,17 +34,29 @@ fn has_work_for(job: Option<JobId>, decision: &mut Decision, facts: &Facts) -> b
     job.is_none_or(has_gpus) && decision.state.holds_in(decision.mode(facts)).is_empty()
 }
 
-/// The stages that a prolog must go through before it admits its job, if any are left.
-pub fn before_job(decision: &mut Decision, facts: &Facts) -> Option<[Stage; 2]> {
+/// The stages that a prolog must go through before it admits its job, if any are left. One that does not
+/// test still takes its turn, since an epilog may be testing the GPUs that its job has been given.
+pub fn before_job(decision: &mut Decision, facts: &Facts) -> Option<Vec<Stage>> {
     let job = match &decision.task.trigger {
         Trigger::JobStarts(job) => Some(job.id),
         Trigger::JobEnds(_) | Trigger::NoJob => None,
     };
-    let is_due = is_wanted(TestMoment::Prolog, facts)
+    let tests = is_wanted(TestMoment::Prolog, facts);
+    let is_due = (tests || is_wanted(TestMoment::FailedJob, facts))
         && !decision.task.has_tested
         && has_work_for(job, decision, facts);
     decision.task.has_tested |= is_due;
-    is_due.then(|| in_turn(TestMoment::Prolog, job))
+    let mut stages = is_due.then(|| in_turn(TestMoment::Prolog, job).to_vec())?;
+    if tests {
+        // Work can bring out a fault that only the driver reports.
+        stages.extend([
+            Stage::Inspect(Effort::Quick, BRIEFLY),
+            Stage::TakeIn,
+            Stage::StartGrace,
+            Stage::Page,
+        ]);
+    }
+    Some(stages)
 }
 
 /// Slurm gives a job that was cancelled, or ran out of time, the status of one that ended well.
@@ -52,7 +65,10 @@ pub fn is_due_after(job: &Job, facts: &Facts) -> bool {
 }
 
 /// The job's run is closed only by the next inspection, so that what the test finds can explain its end.
-pub fn after_job(job: Job, decision: &mut Decision, facts: &Facts) -> Flow {
+pub fn after_job(decision: &mut Decision, facts: &Facts) -> Flow {
+    let Some(job) = decision.task.failed_job.take() else {
+        return Ok(());
+    };
     let id = Some(job.id);
     decision.task.trigger = Trigger::JobEnds(job);
     match has_work_for(id, decision, facts) {
@@ -95,8 +111,8 @@ pub fn await_turn(
     let (name, patience) = (LockName::Test, 3 * facts.config.test.timeout);
     let reply = decision.perform(Action::Lock { name, patience })?;
     // The hook before us may have found a fault.
-    match decision.or_complain("test the GPUs", reply) {
-        Some(()) if has_work_for(request.job, decision, facts) => {
+    match decision.or_complain("take a turn at the GPU test", reply) {
+        Some(()) if is_wanted(moment, facts) && has_work_for(request.job, decision, facts) => {
             begin(Some(moment), &request, decision, facts)
         }
         _ => Ok(()),
@@ -157,6 +173,9 @@ fn take_in(occasion: Occasion, test: GpuTest, decision: &mut Decision, facts: &F
         for drain in findings.filter_map(|finding| finding.drain.as_mut()) {
             drain.kills_jobs = true;
         }
+    }
+    if facts.config.checks.drain_on.contains(&Check::Test) {
+        judged.drain_on_warnings();
     }
     // The site has asked for a test, and must not believe that it is getting one.
     let has_worked = judged.results.fit.iter().any(|(it, _)| *it == Signal::Cuda);

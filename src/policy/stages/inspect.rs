@@ -61,7 +61,10 @@ pub fn probe_regardless(
 ) -> Flow {
     (decision.task.observation, decision.task.sweep) = (None, None);
     let site_checks = site_checks::due(decision.task.hook, facts.config, &decision.state);
-    if !site_checks.is_empty() {
+    // A hook that tests the GPUs probes twice. Only a repair can change what these checks would say.
+    let is_a_repeat = decision.task.hook.is_some() && decision.task.has_started_site_checks;
+    if !site_checks.is_empty() && !is_a_repeat {
+        decision.task.has_started_site_checks = true;
         decision.task.awaits_site_checks = true;
         decision.actions.push(Action::StartSiteChecks(site_checks));
     }

@@ -41,15 +41,7 @@ pub fn gate(decision: &mut Decision, facts: &Facts) -> Flow {
         return inspect::probe_regardless(Effort::QuickWithRetry, BRIEFLY, decision, facts);
     }
     if let Some(test) = gpu_test::before_job(decision, facts) {
-        // Work can bring out a fault that only the driver reports.
-        decision.then([
-            Stage::Inspect(Effort::Quick, BRIEFLY),
-            Stage::TakeIn,
-            Stage::StartGrace,
-            Stage::Page,
-            Stage::SyncDrain(Concern::Holds),
-            Stage::GateJob,
-        ])?;
+        decision.then([Stage::SyncDrain(Concern::Holds), Stage::GateJob])?;
         return decision.then(test);
     }
     decision.then([comments])

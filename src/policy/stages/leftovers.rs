@@ -12,6 +12,7 @@ use crate::model::{
     Check, Gpu, GpuId, Hardware, JobId, Leftover, Mode, Moment, OnLeftover, Probe, ProbeEnd,
     Process, Record, Standing, State, Uptime,
 };
+use crate::policy::inspection::Trigger;
 use crate::policy::leftovers::{Proof, Scene};
 use crate::policy::task::{Flow, ask};
 use crate::policy::{Action, ActionError, Decision, Facts};
@@ -49,7 +50,10 @@ pub fn sweep(
         return decision.then([probing.finish()]);
     }
     let state = decision.state.clone();
-    let mut scene = Scene::new(&state, probe, &now.boot, &decision.task.trigger);
+    // A failed job's processes get their time to go before the test, which keeps off a GPU that is in use.
+    let ending = decision.task.failed_job.clone().map(Trigger::JobEnds);
+    let trigger = ending.as_ref().unwrap_or(&decision.task.trigger);
+    let mut scene = Scene::new(&state, probe, &now.boot, trigger);
     if scene.has_a_rival() && ask!(decision, GpusAreExclusive)? {
         scene.dismiss_rivals();
     }

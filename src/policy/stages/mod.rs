@@ -21,8 +21,8 @@ use super::task::Flow;
 use super::{Action, Decision, Event, Facts, Initiative, Order, Wake, operator};
 use crate::model::config::{CommandLine, HookName, TestMoment};
 use crate::model::{
-    DueComment, GpuTest, Hardware, Job, JobId, JobScript, JobStep, Mode, Moment, NodeField,
-    Process, QueuedJob, RepairMethod, StepId, TestRequest, TestSize,
+    DueComment, GpuTest, Hardware, JobId, JobScript, JobStep, Mode, Moment, NodeField, Process,
+    QueuedJob, RepairMethod, StepId, TestRequest, TestSize,
 };
 use comments::{Delivery, Retries};
 use drain::{Concern, Round};
@@ -50,7 +50,7 @@ pub enum Stage {
     CloseDisplacedRuns(JobId),
     Page,
 
-    TestAfterJob(Job),
+    TestAfterJob,
     AwaitTurnToTest(TestMoment, TestRequest),
     TestGpus(gpu_test::Occasion, TestRequest),
     TestRound(gpu_test::Occasion, GpuTest, TestingRound),
@@ -153,7 +153,8 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
             let mut test = Vec::new();
             match job {
                 Some(job) if gpu_test::is_due_after(&job, facts) => {
-                    test = vec![Inspect(Effort::Quick, BRIEFLY), TakeIn, TestAfterJob(job)];
+                    task.failed_job = Some(job);
+                    test = vec![Inspect(Effort::Quick, BRIEFLY), TakeIn, TestAfterJob];
                 }
                 job => task.trigger = job.map_or(Trigger::NoJob, Trigger::JobEnds),
             }
@@ -257,7 +258,7 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
         CloseDisplacedRuns(job) => inspect::close_displaced_runs(job, decision),
         Page => drain::page(decision, facts),
 
-        TestAfterJob(job) => gpu_test::after_job(job, decision, facts),
+        TestAfterJob => gpu_test::after_job(decision, facts),
         AwaitTurnToTest(moment, request) => gpu_test::await_turn(moment, request, decision, facts),
         TestGpus(occasion, request) => gpu_test::begin(occasion, &request, decision, facts),
         TestRound(occasion, test, round) => gpu_test::round(occasion, test, round, decision, facts),
