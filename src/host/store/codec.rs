@@ -9,9 +9,11 @@ use std::rc::Rc;
 use super::copies::Saved;
 use super::later::Document;
 
+type Bytes = Rc<[u8]>;
+
 #[derive(Default)]
 pub struct Codec {
-    last: RefCell<Option<(Rc<[u8]>, Rc<Saved>)>>,
+    last: RefCell<Option<(Bytes, Rc<Saved>)>>,
 }
 
 impl Codec {
@@ -32,14 +34,14 @@ impl Codec {
         &self,
         saved: &Rc<Saved>,
         present: impl FnOnce() -> Option<Vec<u8>>,
-    ) -> serde_json::Result<Rc<[u8]>> {
+    ) -> serde_json::Result<Bytes> {
         if let Some((bytes, known)) = &*self.last.borrow()
             && Rc::ptr_eq(known, saved)
         {
             return Ok(Rc::clone(bytes));
         }
         let foreign = present().filter(|present| !self.is_as_we_would_write_it(present));
-        let bytes: Rc<[u8]> = match foreign.and_then(|present| Document::parse(&present)) {
+        let bytes: Bytes = match foreign.and_then(|present| Document::parse(&present)) {
             Some(document) => serde_json::to_vec(&document.updated(saved))?.into(),
             None => serde_json::to_vec(&**saved)?.into(),
         };
