@@ -144,6 +144,11 @@ impl CheckResults {
         }
     }
 
+    pub fn saw_the_driver(&self) -> bool {
+        let mut not_checked = self.not_checked.iter();
+        self.probed && not_checked.all(|skipped| skipped.signal != Signal::Driver)
+    }
+
     /// Whether there was a probe, and both it and the log could be read.
     pub fn saw_enough(&self) -> bool {
         self.probed && self.blind_spots().next().is_none()

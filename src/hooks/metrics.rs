@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::model::{GpuId, Hold, Mode, Policy, Signal, State};
+use crate::model::{GpuId, Hold, Mode, Policy, State};
 
 /// Replaces the file in one step, since the collector may read it at any time.
 pub fn write(path: &Path, state: &State, policy: &Policy) -> io::Result<()> {
@@ -132,27 +132,12 @@ fn render(state: &State, policy: &Policy) -> String {
         "When each hold would have been raised.",
         would_hold,
     );
-    let site_warnings = state.site_checks.values().filter(|known| known.warns);
-    let site_warnings = site_warnings.map(|_| &(Signal::Site, None));
-    let warnings = state
-        .warned
-        .iter()
-        .chain(site_warnings)
-        .map(|(signal, gpu)| {
-            (
-                format!(
-                    r#"{{check="{}",gpu="{}"}}"#,
-                    signal.check(),
-                    gpu_label(gpu.as_ref())
-                ),
-                1,
-            )
-        });
-    page.family(
-        "warning",
-        "Warnings that stood at the last probe.",
-        warnings,
-    );
+    let warnings = state.warnings.iter().map(|warning| {
+        let check = warning.symptom.signal.check();
+        let gpu = gpu_label(warning.symptom.gpu.as_ref());
+        (format!(r#"{{check="{check}",gpu="{gpu}"}}"#), 1)
+    });
+    page.family("warning", "Warnings that stand.", warnings);
 
     let totals = &state.totals;
     page.single("drains_total", "Drains sent to Slurm.", totals.drains);

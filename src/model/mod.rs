@@ -28,6 +28,7 @@ mod step;
 mod text;
 mod time;
 mod tres;
+mod warning;
 
 pub use baseline::*;
 pub use digest::*;
@@ -55,3 +56,4 @@ pub use step::*;
 pub use text::*;
 pub use time::*;
 pub use tres::*;
+pub use warning::*;

@@ -22,8 +22,6 @@ pub struct Published {
     /// The fields that may have a notice of ours. Each is saved before it is written, since a command
     /// that times out may still take effect.
     pub fields: BTreeMap<NodeField, Publication>,
-    /// Whether the record has been read since this state was begun.
-    pub has_been_read: bool,
 }
 
 impl Published {

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     Cause, Cursor, DrainStatus, DueComment, GpuId, Hold, JobId, KernelEvent, KnownFabricManager,
     KnownGpu, KnownSiteCheck, Leftover, LogGap, Mode, Moment, OurDrain, PastHold, Policy,
-    Published, Record, Remedy, RepairAttempt, Run, RunningTime, Signal, Symptom, Uptime, released,
+    Published, Record, Remedy, RepairAttempt, Run, RunningTime, Signal, StandingWarning, Symptom,
+    Uptime, released,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,9 +50,9 @@ pub struct State {
     /// Standing warnings, so that each is logged once.
     #[serde(flatten, with = "released::warnings")]
     pub warned: Vec<(Signal, Option<GpuId>)>,
-    /// Since when one warning or another has stood.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub warned_since: Option<Timestamp>,
+    /// Of every source, the oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<StandingWarning>,
     #[serde(skip_serializing_if = "Published::is_blank")]
     pub published: Published,
 

@@ -11,8 +11,7 @@ use crate::model::{
 pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, now: &Moment) {
     let Hardware { host, probe } = hardware;
     // A probe that saw nothing must not make an earlier one, which did, look out of date.
-    let mut not_checked = results.not_checked.iter();
-    let has_seen_the_driver = not_checked.all(|skipped| skipped.signal != Signal::Driver);
+    let has_seen_the_driver = results.saw_the_driver();
     if has_seen_the_driver {
         state.last_probe = probe.began;
     }

@@ -314,11 +314,9 @@ fn fresh_warnings(state: &mut State, seen: &Inspection) -> Vec<Record> {
     if seen.hardware.is_some() {
         // Not every hook runs every site check, so those are remembered by name.
         let is_probed = |it: &&&Symptom| it.logged.is_none() && it.site_check.is_none();
-        let standing = || warnings.iter().filter(is_probed);
-        let goes_on = standing().any(|symptom| state.has_warned_of(symptom));
-        let since = state.warned_since.filter(|_| goes_on);
-        state.warned_since = standing().next().map(|_| since.unwrap_or(seen.now.wall));
-        state.warned = standing()
+        state.warned = warnings
+            .iter()
+            .filter(is_probed)
             .map(|symptom| (symptom.signal, symptom.gpu.clone()))
             .collect();
     }

@@ -1,7 +1,7 @@
 //! Takes one inspection of the node into its state: holds, baselines, runs and the log's cursor.
 
 use super::attribution::{self, GpuError};
-use super::{baseline, holds, operator, runs, site_checks, verdicts};
+use super::{baseline, holds, operator, runs, site_checks, verdicts, warnings};
 use crate::checks::xid::{INCIDENT_WINDOW, Incident};
 use crate::checks::{self, CheckResults, LogCoverage, NodeFacts};
 use crate::model::{
@@ -136,6 +136,8 @@ pub fn take_in(
         state.blind = results.blind_spots().next().is_some();
     }
 
+    warnings::update(state, &results, results.saw_the_driver(), now.wall);
+
     let is_silent = hardware.is_some_and(|hardware| hardware.host.xid_logging_disabled);
     let doubt = if coverage.unreadable.is_some() || is_silent {
         Some(Doubt::LogUnreadable)
@@ -174,6 +176,7 @@ pub fn take_in_test(
     };
     let mut records = Vec::new();
     let graver = holds::update(state, &seen, &mut records);
+    warnings::update(state, results, false, now.wall);
     let errors = graver
         .iter()
         .filter_map(|hold| GpuError::probed(hold, &graver, now));

@@ -29,6 +29,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod verdicts;
+mod warnings;
 
 use jiff::tz::TimeZone;
 

@@ -70,14 +70,14 @@ impl Notice {
     }
 
     fn of_warnings(state: &State) -> Option<Self> {
-        let since = state.warned_since?;
-        let all = state.gpus.iter().flat_map(|gpu| &gpu.warnings);
-        let all: Vec<&String> = all.unique().collect();
+        let since = state.warnings.first()?.since;
+        let all = state.warnings.iter().map(|it| it.symptom.headline());
+        let all: Vec<String> = all.unique().collect();
         let mut text = all.iter().take(MOST_WARNINGS).join(" + ");
         if all.len() > MOST_WARNINGS {
             text += &format!(" + {} more", all.len() - MOST_WARNINGS);
         }
-        (!all.is_empty()).then(|| Self {
+        Some(Self {
             standing: Standing::Warning,
             text: tidy(&text),
             since,

@@ -22,6 +22,7 @@ pub fn clear(state: &mut State) -> Vec<Record> {
 pub fn forget_baseline(state: &mut State) {
     state.gpus.clear();
     state.warned.clear();
+    state.warnings.retain(|it| it.symptom.site_check.is_some());
 }
 
 /// A length of zero ends a pause.

@@ -81,7 +81,41 @@ impl<'a> Reason<'a> {
 /// Whether NVIDIA's policy names the fault as grounds for replacing the GPU: a failed row remap, or
 /// the SRAM threshold. It goes by the words, since those are all that a drain reason has.
 pub fn is_for_the_vendor(fault: &str, remedy: Remedy) -> bool {
-    let has = |title, words| fault.starts_with(title) && fault.contains(words);
-    remedy == Remedy::Service
-        && (has("remap ", " failed") || has("ECC ", " SRAM ") || fault.starts_with("Xid 64 "))
+    // What follows a comma is our own verdict, such as "failed verification" after a pending remap.
+    let reported = fault.split(", ").next().unwrap_or(fault);
+    let has = |title, words| reported.starts_with(title) && reported.contains(words);
+    // Xid 64 for a row that is merely pending needs service only by such a verdict.
+    let is_logged = fault.starts_with("Xid 64 ") && reported == fault;
+    remedy == Remedy::Service && (has("remap ", " failed") || has("ECC ", " SRAM ") || is_logged)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn our_own_verdicts_are_no_grounds_for_replacement() {
+        for (fault, expected) in [
+            ("remap GPU0 failed (0000:18:00)", true),
+            ("remap GPU0 failed, third time in a day (0000:18:00)", true),
+            ("ECC GPU0 SRAM error threshold exceeded (0000:18:00)", true),
+            ("Xid 64 GPU0 row remap failed (0000:18:00)", true),
+            (
+                "remap GPU0 pending, failed verification (0000:18:00)",
+                false,
+            ),
+            (
+                "Xid 64 GPU0 row remap failed, back after two repairs",
+                false,
+            ),
+            ("ECC GPU0 memory is unrepairable (0000:18:00)", false),
+            ("site remap: failed", false),
+        ] {
+            assert_eq!(
+                is_for_the_vendor(fault, Remedy::Service),
+                expected,
+                "{fault}"
+            );
+        }
+    }
 }

@@ -77,6 +77,29 @@ fn a_fault_that_a_prolog_finds_holds_the_node_until_a_repair_passes_the_test() {
 }
 
 #[test]
+fn a_warning_is_published_until_a_test_passes_or_half_a_day_is_over() {
+    let (node, controller) = node("'prolog'", &[]);
+    let notice_after = |seconds| {
+        node.later(seconds);
+        node.healthcheck().success();
+        controller.text("Comment")
+    };
+    node.install_cuda(|cuda| cuda.faults.push(bad_memory(2).once()));
+    node.run_job(&Job::new(1), || {}).success();
+    assert_says(&notice_after(60), "gpuvet: warning: test GPU2");
+    node.run_job(&Job::new(2), || {}).success();
+    assert_eq!(notice_after(60), "");
+
+    node.install_cuda(|cuda| {
+        cuda.faults
+            .extend([bad_memory(2).once(), bad_memory(1).once()])
+    });
+    node.run_job(&Job::new(3), || {}).success();
+    assert_says(&notice_after(11 * 3600), "test GPU1");
+    assert_eq!(notice_after(2 * 3600), "");
+}
+
+#[test]
 fn our_own_trouble_and_a_single_failure_keep_no_job_away() {
     let (node, _) = node("'prolog'", &[bad_memory(2).once()]);
     node.run_job(&Job::new(1), || {}).success();

@@ -1,8 +1,6 @@
 //! What a node publishes in its record, and how seldom it troubles Slurm for that.
 
-use std::fs;
-
-use rig::{Board, Hook, Job, Node, run};
+use rig::{Board, Hook, Job, Node, Process, run, sim};
 
 use crate::controller::Controller;
 use crate::{admits, assert_says, node, suffer};
@@ -131,16 +129,60 @@ fn a_pause_leaves_the_notice_as_it_was() {
 }
 
 #[test]
-fn a_diskless_node_withdraws_the_notice_that_it_has_forgotten() {
+fn a_healthy_node_asks_nothing_even_at_its_first_boot() {
     let node = Node::new(Board::H100);
-    let controller = Controller::start(&node);
-    overheat(&node, 1);
-    check(&node);
-    assert_says(&controller.text("Comment"), "warning");
-
-    node.heal();
-    fs::remove_dir_all(node.state_dir()).unwrap();
     node.boot_ago(60);
     check(&node);
+    check(&node);
+    assert_eq!(node.slurm_calls(), [""; 0]);
+}
+
+#[test]
+fn a_site_checks_warning_stands_in_its_first_words_until_that_check_passes() {
+    let node = node();
+    let controller = Controller::start(&node);
+    let site_check = |body| {
+        let path = node.script("ib", body);
+        node.configure(&format!("checks.site.ib.command = [{path:?}]"));
+    };
+    site_check("echo 7 errors; exit 1");
+    check(&node);
+    assert_says(&controller.text("Comment"), "warning: site ib: 7 errors [");
+    site_check("echo 8 errors; exit 1");
+    check(&node);
+
+    site_check("true");
+    node.configure("checks.site.ib.when = ['prolog']");
+    check(&node);
+    assert_eq!(writes(&node), 1);
+    assert!(admits(&node));
+    check(&node);
     assert_eq!(controller.text("Comment"), "");
+}
+
+#[test]
+fn a_leftover_process_is_published_without_its_name_or_its_owner() {
+    let node = node();
+    let controller = Controller::start(&node);
+    let pid = 4_190_000;
+    node.spawn(Process {
+        pid,
+        parent: 1,
+        name: "secret",
+        program: "/home/secret/train",
+        uid: 54321,
+        cgroup: "/",
+        state: 'S',
+        started: 5000,
+    });
+    node.edit(|scenario| scenario.gpus[2].processes.push(sim::Process::new(pid)));
+    check(&node);
+    let expected = format!(
+        "gpuvet: warning: busy GPU2 has a leftover process ({})",
+        node.pci(2)
+    );
+    assert_eq!(
+        controller.text("Comment").split(" [since=").next(),
+        Some(&*expected)
+    );
 }

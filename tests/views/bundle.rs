@@ -135,6 +135,16 @@ fn each_criterion_is_met_by_its_own_reading_and_no_other() {
 }
 
 #[test]
+fn a_logged_failure_of_a_remap_counts_as_it_does_in_the_cluster_view() {
+    let node = Node::new(Board::H100);
+    node.run_job(&Job::new(1), || node.xid(2, 64));
+    let bundle = Bundle::of(&node);
+    assert_eq!(bundle.criteria(2, "met"), ["row-remap-failure"]);
+    assert_eq!(bundle.criteria(1, "met"), [""; 0]);
+    assert_shows(&bundle.0["summary.txt"], "(Xid 64 at ");
+}
+
+#[test]
 fn the_summary_says_which_criteria_are_not_nvidias() {
     let node = Node::new(Board::B200);
     node.edit(|s| s.gpus[1].memory.unrepairable = Some(true));

@@ -11,7 +11,6 @@ use crate::policy::{Decision, Facts, Order};
 
 /// slurmctld saves its state within seconds. Killed sooner, it comes back with a notice that had gone.
 const CHECK_WITHDRAWAL_AFTER: Duration = Duration::from_secs(120);
-const SOON_AFTER_BOOT: Duration = Duration::from_secs(60 * 60);
 const DOING: &str = "publish the node's notice";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +40,7 @@ pub fn begin(occasion: Occasion, decision: &mut Decision, facts: &Facts) -> Flow
     let used = state.published.fields.iter();
     let fields: BTreeSet<NodeField> = used
         .filter_map(|(field, publication)| is_due(publication).then_some(*field))
-        .chain(chosen.filter(|_| has_a_notice || may_have_forgotten_a_notice(state)))
+        .chain(chosen.filter(|_| has_a_notice))
         .collect();
     decision.begin_errand(facts);
     decision.then(fields.into_iter().map(Stage::PublishIn))
@@ -56,25 +55,12 @@ fn notice(state: &State, facts: &Facts) -> Option<Notice> {
     Notice::of(state, state.mode(&facts.config.policy()))
 }
 
-/// A diskless node begins each boot with no state, and its old notice would stay for ever.
-fn may_have_forgotten_a_notice(state: &State) -> bool {
-    let is_young = state.running_time().since(Default::default()) < SOON_AFTER_BOOT;
-    is_young && !state.gpus.is_empty() && !state.published.has_been_read
-}
-
 /// The field is read each time, since the site may have replaced it.
 pub fn compare(field: NodeField, decision: &mut Decision, facts: &Facts) -> Flow {
     let reply = ask!(decision, NodeText(field))?;
     let state = &decision.state;
     let notice = notice(state, facts).filter(|_| chosen_field(state, facts) == Some(field));
-    if reply.is_err() && notice.is_none() && !state.published.fields.contains_key(&field) {
-        return Ok(());
-    }
-    let Some(present) = decision.or_complain(DOING, reply) else {
-        return Ok(());
-    };
-    decision.state.published.has_been_read = true;
-    let Some(present) = present else {
+    let Some(present) = decision.or_complain(DOING, reply).flatten() else {
         return Ok(());
     };
     if notice.is_some() && field == NodeField::Extra && present.trim_start().starts_with('{') {

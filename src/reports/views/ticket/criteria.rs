@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::model::{
     Evidence, Gpu, HistoryEntry, Reading, Record, Remedy, RetiredPages, Signal, counted,
 };
+use crate::policy::reason::is_for_the_vendor;
 
 #[derive(Debug, Serialize)]
 pub struct Criterion {
@@ -57,6 +58,7 @@ pub fn judge(gpu: &Gpu, history: &[HistoryEntry]) -> Vec<Criterion> {
         );
         (remaps.failed, detail)
     });
+    let remaps = with_logged_failure(remaps, gpu, history);
 
     let mut tests = match memory.retired_pages.value() {
         Some(pages) if memory.remaps.value().is_none() => {
@@ -90,6 +92,24 @@ pub fn judge(gpu: &Gpu, history: &[HistoryEntry]) -> Vec<Criterion> {
         }
     };
     tests.into_iter().map(criterion).collect()
+}
+
+/// The driver also logs a failed remap, which is all there is to go by while MIG hides the flag.
+fn with_logged_failure(flag: Test, gpu: &Gpu, history: &[HistoryEntry]) -> Test {
+    let logged = history.iter().find_map(|entry| match &entry.record {
+        Record::Held { hold, .. }
+            if hold.symptom.is_about(Signal::KernelLog, Some(&gpu.id))
+                && is_for_the_vendor(&hold.symptom.headline(), hold.drain.remedy) =>
+        {
+            Some(format!("{} at {:.0}", hold.symptom.title(), entry.time))
+        }
+        _ => None,
+    });
+    match (flag, logged) {
+        (Ok((false, flag)), Some(logged)) => Ok((true, format!("{logged}, though {flag}"))),
+        (Err(_), Some(logged)) => Ok((true, format!("{logged}; the flag is unreadable"))),
+        (flag, _) => flag,
+    }
 }
 
 fn describe(is_set: bool) -> &'static str {
