@@ -130,6 +130,13 @@ impl Signal {
         }
     }
 
+    /// Whether a headline is that of a check of readiness.
+    pub fn heads_one_of_readiness(headline: &str) -> bool {
+        let title = headline.split(' ').next();
+        let one_of_each = [Self::Leftovers, Self::Mig, Self::Site];
+        one_of_each.iter().any(|it| title == Some(it.title()))
+    }
+
     /// At most seven characters, so that it fits with the GPU in the 20 that `sinfo -R` shows.
     fn title(self) -> &'static str {
         match self.check() {

@@ -106,13 +106,14 @@ pub fn next_command(hold: &Hold) -> String {
 
 /// The same in brief, from the reason alone. `None` if the node needs no help.
 pub fn command_from_afar(reason: Option<Reason>) -> Option<&'static str> {
-    // What restores a setting is the site's own business.
-    let Some(reason) = reason.filter(|reason| !reason.fault.starts_with("setting ")) else {
+    let Some(reason) = reason else {
         return Some("gpuvet status");
     };
     match reason.remedy {
         Remedy::Wait => None,
         Remedy::Reset | Remedy::Reboot => Some("gpuvet repair"),
+        // What makes a node ready again is the site's own business, and none of a vendor's.
+        Remedy::Service if Signal::heads_one_of_readiness(reason.fault) => Some("gpuvet status"),
         Remedy::Service => Some("gpuvet bundle"),
     }
 }

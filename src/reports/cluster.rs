@@ -93,6 +93,9 @@ impl NodeLine {
         let command = match state {
             NodeState::Drained | NodeState::Held => advice::command_from_afar(parsed),
             NodeState::WouldDrain => Some("gpuvet status"),
+            NodeState::Warning if reason.as_ref().is_some_and(|it| it.starts_with("test ")) => {
+                Some("gpuvet test")
+            }
             NodeState::Warning => Some("gpuvet check"),
             NodeState::Out | NodeState::Ok => None,
         };
@@ -184,7 +187,20 @@ pub fn without_gpus(text: &str) -> String {
 }
 
 /// Fills in `recent_drains` and `risk`.
-pub fn count_drains(lines: &mut [NodeLine], mut events: Vec<DrainEvent>, now: Timestamp) {
+pub fn count_drains(lines: &mut [NodeLine], events: Vec<DrainEvent>, now: Timestamp) {
+    let faults = events.iter().filter(|event| event.is_for_a_fault());
+    let faults = starts(faults.cloned().collect(), now);
+    let drains = starts(events, now);
+    for line in lines {
+        let name = NodeName::of(&line.name);
+        let [drains, faults] = [&drains, &faults].map(|all| all.get(&name).into_iter().flatten());
+        let recent = drains.filter(|start| now.duration_since(**start) <= RECENT);
+        line.recent_drains = Some(recent.count());
+        line.risk = Some(risk::score(faults.copied(), now));
+    }
+}
+
+fn starts(mut events: Vec<DrainEvent>, now: Timestamp) -> HashMap<NodeName, Vec<Timestamp>> {
     // Slurm begins a new event for each change of state or reason, so those that touch are one drain.
     events.sort_by(|a, b| (&a.node, a.start).cmp(&(&b.node, b.start)));
     events.dedup_by(|next, kept| {
@@ -194,16 +210,9 @@ pub fn count_drains(lines: &mut [NodeLine], mut events: Vec<DrainEvent>, now: Ti
         }
         touches
     });
-    let starts = events.into_iter().map(|event| (event.node, event.start));
-    let starts: HashMap<NodeName, Vec<Timestamp>> = starts.into_group_map();
-    for line in lines {
-        let starts = starts.get(&NodeName::of(&line.name));
-        // The controller's clock may be ahead of this machine's.
-        let starts = || starts.into_iter().flatten().map(|start| now.min(*start));
-        let recent = starts().filter(|start| now.duration_since(*start) <= RECENT);
-        line.recent_drains = Some(recent.count());
-        line.risk = Some(risk::score(starts(), now));
-    }
+    // The controller's clock may be ahead of this machine's.
+    let start = |event: DrainEvent| (event.node, now.min(event.start));
+    events.into_iter().map(start).into_group_map()
 }
 
 /// Sets of nodes with one cause, in order of first appearance.

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::desk::{DRAIN_HEADER, Desk, MARCH, assert_mentions, fields, logged, xid};
 
 #[test]
-fn what_needs_service_is_listed_once_with_grounds_for_replacement_first() {
+fn only_grounds_for_replacement_are_listed_and_each_gpu_once() {
     let desk = Desk::new();
     let pending = xid(1, 64).replace("details", "a row that is already pending remapping");
     desk.write_lines(
@@ -32,16 +32,33 @@ fn what_needs_service_is_listed_once_with_grounds_for_replacement_first() {
     );
     let report = desk.ask(&format!("report --logs kern.log --drains drains {MARCH}"));
     assert_eq!(
-        fields(report.list("/vendor"), &["node", "rma", "reason"]),
+        fields(report.list("/vendor"), &["node", "reason"]),
         json!([
-            [
-                "n4",
-                true,
-                "ECC GPU1 SRAM error threshold exceeded (0000:02:00)"
-            ],
-            ["n1", true, "Xid 64 row remap failed"],
-            ["n3", false, "Xid 119 GPU0 firmware timeout (0000:01:00)"],
+            ["n4", "ECC GPU1 SRAM error threshold exceeded (0000:02:00)"],
+            ["n1", "Xid 64 row remap failed"],
         ])
+    );
+}
+
+#[test]
+fn a_node_that_was_not_ready_was_down_but_had_no_fault() {
+    let desk = Desk::new();
+    desk.write_lines(
+        "drains",
+        &[
+            DRAIN_HEADER,
+            "n1|2025-03-02|2025-03-03|gpuvet: site ib: down, needs service, inferred",
+            "n2|2025-03-02|2025-03-03|gpuvet: setting driver is 570.1, not 580, needs service, inferred",
+            "n3|2025-03-02|2025-03-03|gpuvet: busy GPU0 has a leftover process (0000:01:00), needs service, inferred",
+            "n3|2025-03-03|2025-03-04|gpuvet: Xid 79 GPU0 fell off the bus (0000:01:00), needs reboot",
+        ],
+    );
+    let report = desk.ask(&format!("report --drains drains {MARCH}"));
+    assert_eq!(report["downtime"]["drains"], 3);
+    assert_eq!(report["faults"], 1);
+    assert_eq!(
+        fields(report.list("/at_risk"), &["name", "faults"]),
+        json!([["n3", 1]])
     );
 }
 

@@ -87,6 +87,17 @@ fn the_most_urgent_come_first_each_with_its_remedy_and_command() {
 }
 
 #[test]
+fn no_bundle_is_suggested_for_a_node_that_is_only_not_ready() {
+    let login = login();
+    for fault in ["site ib: down", "busy GPU0 has a leftover process"] {
+        let reason = format!("gpuvet: {fault}, needs service, inferred");
+        let cells = ["g01", "a", "idle+drain", "60", &reason, "", ""];
+        prints(&login, "sinfo", &(cells.join("\x1f") + "\x1f\x1e\n"));
+        assert_eq!(list(&login, &[], &["command"]), json!([["gpuvet status"]]));
+    }
+}
+
+#[test]
 fn nodes_with_one_cause_share_a_row_and_foreign_text_is_escaped() {
     let login = login();
     let table = login.run(&["nodes"]).success();
@@ -136,12 +147,18 @@ fn drains_that_touch_count_once_and_recent_ones_weigh_more() {
             ("g03", 27, 26, FELL),
             ("g01", 1, 0, FELL),
             ("g02", 1, 0, "fan swap"),
+            (
+                "g04",
+                1,
+                0,
+                "gpuvet: site ib: down, needs service, inferred",
+            ),
         ],
     );
     let fields = ["name", "recent_drains"];
     assert_eq!(
         list(&login, &["-p", "a"], &fields),
-        json!([["g03", 1], ["g04", 0], ["g02", 0]])
+        json!([["g03", 1], ["g04", 1], ["g02", 0]])
     );
     assert_eq!(
         list(&login, &["--at-risk"], &fields),

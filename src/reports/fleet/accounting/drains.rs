@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::{BadRow, Cells, Column, Dates};
-use crate::model::PciAddress;
+use crate::model::{PciAddress, Signal};
+use crate::policy::reason::PREFIX;
 use crate::reports::fleet::NodeName;
 
 pub const DRAIN_COLUMNS: [Column; 4] = [
@@ -29,6 +30,12 @@ pub struct DrainEvent {
 }
 
 impl DrainEvent {
+    /// A leftover process, a setting or a site check takes a node out, but is no fault of its GPUs.
+    pub fn is_for_a_fault(&self) -> bool {
+        let ours = self.reason.strip_prefix(PREFIX);
+        !ours.is_some_and(Signal::heads_one_of_readiness)
+    }
+
     /// `None` for an event of the whole cluster, or with a reason that has nothing to do with GPUs.
     pub fn parse(cells: &Cells<4>, dates: &mut Dates) -> Result<Option<Self>, BadRow> {
         let [node, start, end, written] = cells;

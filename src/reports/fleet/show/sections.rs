@@ -263,16 +263,16 @@ fn vendor(study: &Study) -> Section {
             case.node.clone(),
             name.unwrap_or(UNKNOWN.into()),
             local_time(case.since),
-            if case.rma { "yes" } else { "no" }.into(),
             case.reason.clone(),
         ]
     });
     Section {
         title: "For the vendor",
-        explanation: "These needed service, and may have had it since. RMA says whether NVIDIA's policy \
-                      names the fault as grounds for replacement. On the node, gpuvet bundle packs the evidence."
-            .into(),
-        table: Table::new(["Node", "GPU", "Since", "RMA", "Reason"], rows),
+        explanation:
+            "NVIDIA's policy names these faults as grounds for replacement. Some of the GPUs may \
+                      have been replaced since. On the node, gpuvet bundle packs the evidence."
+                .into(),
+        table: Table::new(["Node", "GPU", "Since", "Reason"], rows),
     }
 }
 

@@ -10,7 +10,9 @@ use serde::Serialize;
 
 use super::diagnosis::Diagnosis;
 use super::{Evidence, Method, later_by};
-use crate::model::{Cause, Class, DigestKind, EventKind, EventName, GpuId, GpuUuid, PciAddress};
+use crate::model::{
+    Cause, Check, Class, DigestKind, EventKind, EventName, GpuId, GpuUuid, PciAddress,
+};
 use crate::policy::{Halts, halts_after};
 use crate::reports::fleet::logs::{Host, Line, SavedIncident};
 use crate::reports::fleet::{NodeName, short_name};
@@ -91,6 +93,8 @@ pub struct Observations {
     pub faults: Vec<Fault>,
     /// Those from before the period, in order of time.
     pub earlier_faults: Vec<Fault>,
+    /// Holds for a leftover process, a setting or a site check, which are no faults of the hardware.
+    pub unready: Vec<Fault>,
     pub skipped: Skipped,
 }
 
@@ -116,6 +120,8 @@ impl Observations {
             ..error
         }));
         seen.faults.extend(recorded.faults);
+        seen.unready = recorded.unready;
+        seen.unready.retain(|hold| method.period.contains(&hold.at));
 
         seen.identify_gpus();
         seen.errors
@@ -198,6 +204,9 @@ impl Observations {
                 },
             };
             match (digest.event, subject.cause) {
+                (DigestKind::Held, _) if subject.check.is_some_and(Check::is_about_readiness) => {
+                    seen.unready.push(error);
+                }
                 (DigestKind::Held, _) => seen.add_fault(error, subject.code, false),
                 (DigestKind::Warned, _) | (DigestKind::RunEnded, Some(Cause::Application)) => {
                     seen.add_error(&error, subject.code, false);
@@ -218,7 +227,13 @@ impl Observations {
         }
 
         // Slurm starts a new event at each change of state or reason, so one drain can be several.
-        let drains = || evidence.drains.iter().flatten();
+        let drains = || {
+            evidence
+                .drains
+                .iter()
+                .flatten()
+                .filter(|it| it.is_for_a_fault())
+        };
         let ends = drains().filter(|drain| drain.end != Some(drain.start));
         let ends: HashSet<_> = ends.map(|drain| (&drain.node, drain.end)).collect();
         for drain in drains().filter(|drain| !ends.contains(&(&drain.node, Some(drain.start)))) {

@@ -159,6 +159,8 @@ fn one_period(evidence: &Evidence, method: &Method) -> Study {
     let rates = rates::by_name(&seen.errors, impact.as_ref(), &verdicts, method);
     let (xids, other_errors) = rates.into_iter().partition(ErrorRate::is_an_xid);
     let faults = errors::episodes(&seen.faults, |fault| Some(&fault.node));
+    let mut reasons_to_drain = [&seen.faults[..], &seen.unready].concat();
+    reasons_to_drain.sort_by_key(|fault| fault.at);
 
     Study {
         since: method.period.start,
@@ -179,7 +181,7 @@ fn one_period(evidence: &Evidence, method: &Method) -> Study {
         models: rates::by_model(&seen.errors, &faults, method),
         verdicts: verdicts::VerdictTotals::of(&verdicts),
         downtime: Downtime::of(evidence, method),
-        would_drain: WouldDrain::of(&seen.faults),
+        would_drain: WouldDrain::of(&reasons_to_drain),
         vendor: VendorCase::all(&seen.faults, evidence, method),
         lemons: Lemons::of(&seen, impact.as_ref()),
         at_risk: NodeAtRisk::all(&seen, method.period.end),

@@ -1,6 +1,4 @@
-//! The GPUs that needed more than a reset or a reboot.
-
-use std::cmp::Reverse;
+//! The GPUs with a fault that NVIDIA's policy names as grounds for replacement.
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -9,7 +7,7 @@ use serde::Serialize;
 use super::diagnosis::Diagnosis;
 use super::errors::Fault;
 use super::{Evidence, Method};
-use crate::model::{GpuId, Remedy};
+use crate::model::GpuId;
 use crate::policy::reason::is_for_the_vendor;
 use crate::reports::fleet::NodeName;
 
@@ -18,19 +16,17 @@ pub struct VendorCase {
     pub node: String,
     pub gpu: Option<GpuId>,
     pub reason: String,
-    /// Whether NVIDIA's policy names the reason as grounds for replacement.
-    pub rma: bool,
     pub since: Timestamp,
 }
 
 impl VendorCase {
-    /// One for each slot: grounds for replacement first, and then the oldest.
+    /// One for each slot, the oldest first.
     pub fn all(faults: &[Fault], evidence: &Evidence, method: &Method) -> Vec<Self> {
         let found = faults.iter().filter_map(|fault| {
             let diagnosis = fault.diagnosis.as_ref()?;
             Self::new(&fault.node, fault.gpu.clone(), fault.at, diagnosis)
         });
-        // Not from the faults, which leave out a drain whose reason turns to service after a failed repair.
+        // Not from the faults, which leave out a drain whose reason has changed, and one from before the period.
         let drains = evidence.drains.iter().flatten();
         let drains = drains.filter(|drain| !method.clip(drain.start, drain.end).is_empty());
         let drained = drains.filter_map(|drain| {
@@ -40,7 +36,7 @@ impl VendorCase {
         let cases = found.chain(drained);
         let slot = |case: &Self| (case.node.clone(), case.gpu.as_ref().and_then(|gpu| gpu.pci));
         cases
-            .sorted_by_key(|case| (Reverse(case.rma), case.since, slot(case)))
+            .sorted_by_key(|case| (case.since, slot(case)))
             .unique_by(slot)
             .collect()
     }
@@ -51,11 +47,10 @@ impl VendorCase {
         since: Timestamp,
         diagnosis: &Diagnosis,
     ) -> Option<Self> {
-        (diagnosis.remedy == Remedy::Service).then(|| Self {
+        is_for_the_vendor(&diagnosis.headline, diagnosis.remedy).then(|| Self {
             node: node.to_string(),
             gpu,
             reason: diagnosis.headline.clone(),
-            rma: is_for_the_vendor(&diagnosis.headline, diagnosis.remedy),
             since,
         })
     }
