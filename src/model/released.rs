@@ -64,6 +64,12 @@ fn stand_in(object: &mut Map<String, Value>, field: &str, value: Value) {
     object.insert(format!("{TRUE}{field}"), true_value.unwrap_or_default());
 }
 
+/// The first release would end such a hold at its next probe. It reads another signal in place of a
+/// new one, and only warns of a dead Fabric Manager.
+fn would_be_read_as_good(symptom: &Value) -> bool {
+    symptom.get("true_signal").is_some() || symptom["signal"] == "fabric-manager"
+}
+
 fn disguise(value: &mut Value, name: &str) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| disguise(item, name)),
@@ -75,9 +81,7 @@ fn disguise(value: &mut Value, name: &str) {
             for released in RELEASED.iter().filter(applies) {
                 released.stand_in_if_needed(object);
             }
-            // The first release would end the hold at the first good reading of the signal that stands in.
-            let symptom = object.get("symptom");
-            if symptom.is_some_and(|symptom| symptom.get("true_signal").is_some())
+            if object.get("symptom").is_some_and(would_be_read_as_good)
                 && let Some(Value::Object(drain)) = object.get_mut("drain")
             {
                 stand_in(drain, "evidence", "event".into());
@@ -274,6 +278,13 @@ mod tests {
         );
         reveal(&mut saved);
         assert_eq!(names(&saved), names(&hold("novel", "unheard-of", "live")));
+
+        let mut saved = hold("fabric-manager", "xid", "live");
+        disguise(&mut saved, "");
+        assert_eq!(
+            names(&saved),
+            names(&hold("fabric-manager", "xid", "event"))
+        );
 
         let mut released = hold("links", "xid", "live");
         disguise(&mut released, "");
