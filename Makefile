@@ -3,8 +3,12 @@ CARGO ?= cargo
 ROOTS ?= /var/tmp/gpuvet-roots
 # For test-torch: a Python environment with PyTorch. micromamba makes it if it is missing.
 TORCH ?= /var/tmp/gpuvet-torch
-# For test-vm: the Debian releases, and words from the names of the tests to run, if not all.
+# For test-upgrade: the commit of the release before this one, and where its packages are kept.
+PREVIOUS ?= 8dcb833
+PREVIOUS_PACKAGES ?= /var/tmp/gpuvet-$(PREVIOUS)
+# For test-vm: the Debian releases.
 SUITES ?= bookworm forky
+# For test-vm and test-aarch64: words from the names of the tests to run, if not all.
 CASES ?=
 
 PREFIX ?= /usr/local
@@ -26,7 +30,7 @@ C_SOURCES = $(shell find . -name target -prune -o -name '*.c' -print)
 export RUST_TEST_THREADS ?= 8
 
 .PHONY: model help build install uninstall deb rpm portable demo bench bench-fleet lint
-.PHONY: build-tests roots guests test test-releases test-vm test-packages test-aarch64 test-torch model
+.PHONY: build-tests roots guests test test-releases test-vm test-packages test-upgrade test-aarch64 test-torch model
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -91,9 +95,16 @@ test-packages: deb rpm build-tests ## Install, use, upgrade and remove the packa
 	@$(NEED) slurm accounting
 	packaging/test.sh "$$(ls -t dist/*.deb | head -1)" "$$(ls -t dist/*.rpm | head -1)" "$(TARGET)/debug/examples/installed"
 
-test-aarch64: ## Run the node's tests for aarch64, under qemu
+test-upgrade: deb rpm ## Upgrade from the previous release's packages and roll back, under jobs and holds (needs root)
+	@$(NEED) slurm accounting
+	packaging/build-release.sh $(PREVIOUS) "$(PREVIOUS_PACKAGES)"
+	$(CARGO) build -p rig --example upgrade
+	packaging/test-upgrade.sh "$(PREVIOUS_PACKAGES)/gpuvet.deb" "$$(ls -t dist/*.deb | head -1)" "$(TARGET)/debug/examples/upgrade"
+	packaging/test-upgrade.sh "$(PREVIOUS_PACKAGES)/gpuvet.rpm" "$$(ls -t dist/*.rpm | head -1)" "$(TARGET)/debug/examples/upgrade"
+
+test-aarch64: ## Run the node's and the plugin's tests for aarch64, under qemu
 	@$(NEED) build packages aarch64
-	packaging/test-aarch64.sh --test node
+	packaging/test-aarch64.sh --test node --test plugin -- $(CASES)
 
 test-torch: ## Run the torchrun recipe of docs/users.md, with PyTorch on the CPU (needs root)
 	@$(NEED) build slurm

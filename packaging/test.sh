@@ -2,19 +2,11 @@
 # test.sh DEB RPM JOB
 #
 # Installs DEB, runs the program JOB against it, upgrades it and removes it. Does the same with RPM
-# in an empty root, short of the job. Needs root, but leaves this machine as it was: /etc, /usr and
-# /var are overlays that only this script sees.
+# in an empty root, short of the job. Needs root, but leaves this machine as it was.
 set -euo pipefail
-[ $# = 3 ] || { sed -n '2,6s/^# \{0,1\}//p' "$0" >&2; exit 2; }
-[ "$(id -u)" = 0 ] || { echo "installing a package needs root: use sudo" >&2; exit 1; }
+[ $# = 3 ] || { sed -n '2,5s/^# \{0,1\}//p' "$0" >&2; exit 2; }
+[ -n "${SCRATCH_LAYERS:-}" ] || exec "$(dirname "$0")/overlay.sh" "$0" "$@"
 export LC_ALL=C
-
-if [ -z "${SCRATCH_LAYERS:-}" ]; then
-    layers=$(mktemp -d)
-    trap 'rmdir "$layers"' EXIT
-    SCRATCH_LAYERS=$layers unshare --mount "$0" "$@"
-    exit
-fi
 
 deb=$(realpath "$1") rpm=$(realpath "$2") job=$(realpath "$3")
 config=/etc/gpuvet/gpuvet.toml
@@ -28,17 +20,6 @@ contents=(
 
 say() { echo "== $*"; }
 die() { echo "FAILED: $*" >&2; exit 1; }
-
-cover_machine() {
-    mount -t tmpfs tmpfs "$SCRATCH_LAYERS"
-    cd "$SCRATCH_LAYERS"
-    for dir in etc usr var; do
-        mkdir "$dir" "$dir.work"
-        mount -t overlay overlay -o "lowerdir=/$dir,upperdir=$dir,workdir=$dir.work" "/$dir"
-    done
-    # Minimal images leave manual pages out.
-    rm -f /etc/dpkg/dpkg.cfg.d/*
-}
 
 expect_installed() { # expect_installed ROOT
     for file in "${contents[@]}"; do
@@ -104,8 +85,7 @@ test_rpm() {
     expect_removed "$root"
 }
 
-cover_machine
-mount -t tmpfs tmpfs /run
+cd "$SCRATCH_LAYERS"
 test_deb
 test_rpm
 say "both packages passed"

@@ -1,19 +1,12 @@
 //! The main job, from an installed package: its own paths, its snippets and the default
 //! configuration file. `packaging/test.sh` runs this where `/etc` is a throw-away overlay.
 
-use std::os::unix::fs::symlink;
-use std::{env, fs};
-
-use rig::{Cluster, code, until, write_file};
+use rig::{Cluster, code, until};
 
 const GPUVET: &str = "/usr/bin/gpuvet";
 
 fn main() {
-    assert!(
-        env::var_os("SCRATCH_LAYERS").is_some(),
-        "this writes to /etc: run it through `make test-packages`"
-    );
-    let cluster = start_with_the_packaged_snippets();
+    let cluster = Cluster::of_the_installed_package();
 
     let doctor = cluster.run(&[GPUVET, "doctor", "--node", "n1", "--test-job"]);
     println!("{}", doctor.success());
@@ -33,22 +26,4 @@ fn main() {
     });
     let next = cluster.out(&["srun", "--gres=gpu:8", "printenv", "SLURMD_NODENAME"]);
     assert_ne!(next, "n1", "a job ran on the faulty node");
-}
-
-fn start_with_the_packaged_snippets() -> Cluster {
-    let snippet = |name| fs::read_to_string(format!("/usr/share/gpuvet/{name}")).unwrap();
-    let cluster = Cluster::builder()
-        .accounting()
-        .without_gpuvet()
-        .config("paths.state-dir = '/var/lib/gpuvet/%n'")
-        .slurm_conf(&snippet("slurm.conf"))
-        .start();
-    let etc = cluster.dir().join("etc");
-    write_file(etc.join("plugstack.conf"), snippet("plugstack.conf"));
-    fs::copy(cluster.n1.config(), "/etc/gpuvet/gpuvet.toml").unwrap();
-
-    // slurmd gives the health check no SLURM_CONF.
-    let _ = fs::remove_dir_all("/etc/slurm");
-    symlink(etc, "/etc/slurm").unwrap();
-    cluster
 }

@@ -2,6 +2,7 @@
 
 mod builder;
 mod daemons;
+mod packaged;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
