@@ -11,6 +11,11 @@ fn plugin() -> PathBuf {
     env::current_exe().unwrap().with_file_name("libgpuvet.so")
 }
 
+/// A cross build names its compiler in this variable.
+fn c_compiler() -> String {
+    env::var(format!("CC_{}_unknown_linux_gnu", env::consts::ARCH)).unwrap_or("cc".into())
+}
+
 #[derive(Debug)]
 struct Printed {
     stdout: String,
@@ -52,7 +57,7 @@ struct Host {
 impl Host {
     fn with_slurm_api(version: Option<u32>) -> Self {
         let directory = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        run(Command::new("cc")
+        run(Command::new(c_compiler())
             .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/plugin/host.c"))
             .args(version.map(|version| format!("-DAPI={version}")))
             .args(["-rdynamic", "-ldl", "-o"])
