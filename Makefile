@@ -21,6 +21,7 @@ PORTABLE = $(TARGET)/$(ARCH)-unknown-linux-gnu/release
 # The manual pages are written by the program itself.
 EMULATOR = $(if $(filter $(ARCH),$(shell uname -m)),,qemu-$(ARCH) -L /usr/$(ARCH)-linux-gnu)
 PEER = $(abspath $(TARGET)/tools/peer)
+PTXAS = $(abspath $(TARGET)/tools/ptxas)
 RUFF = $(abspath $(TARGET)/tools/ruff)
 NEED = tests/cluster/packages.sh install
 SCRIPTS = .ci/run etc/retry.sbatch $(shell find . -name target -prune -o -name '*.sh' -print)
@@ -29,7 +30,7 @@ C_SOURCES = $(shell find . -name target -prune -o -name '*.c' -print)
 # Most tests wait for a Slurm cluster of their own, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 8
 
-.PHONY: model help build install uninstall deb rpm portable demo bench bench-fleet lint
+.PHONY: model help build install uninstall deb rpm portable demo bench bench-fleet lint ptx check-ptx
 .PHONY: build-tests roots guests test test-releases test-vm test-packages test-upgrade test-aarch64 test-torch model
 
 help: ## List these targets
@@ -66,7 +67,7 @@ bench: ## Measure the hooks and the plugin against a bare NVML client and Meta's
 	packaging/venv.sh "$(PEER)" gpucm==0.0.2 $(addsuffix ==1.38.0,opentelemetry-api opentelemetry-sdk opentelemetry-exporter-otlp)
 	HEALTH_CHECKS="$(PEER)/bin/health_checks" $(CARGO) bench --bench gate
 
-bench-fleet: ## Measure scan against grep, and report against the size of its input
+bench-fleet: ## Measure scan against grep, report against the size of its input, and nodes
 	$(CARGO) bench --bench fleet
 
 build-tests:
@@ -114,7 +115,7 @@ test-torch: ## Run the torchrun recipe of docs/users.md, with PyTorch on the CPU
 model: ## Drive the hooks and the watcher through five million random steps (MODEL_STEPS, MODEL_SEED)
 	MODEL_STEPS=$${MODEL_STEPS:-5000000} $(CARGO) test --lib hooks::simulation -- --nocapture
 
-lint: ## Run rustfmt, clippy, shellcheck, ruff and cppcheck, and compare the Slurm bindings with bindgen's
+lint: check-ptx ## Run rustfmt, clippy, shellcheck, ruff, cppcheck and check-ptx, and compare the Slurm bindings with bindgen's
 	@$(NEED) build lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
@@ -123,3 +124,12 @@ lint: ## Run rustfmt, clippy, shellcheck, ruff and cppcheck, and compare the Slu
 	"$(RUFF)/bin/ruff" check --no-cache tests/torch
 	cppcheck --quiet --error-exitcode=1 --enable=warning,performance,portability $(C_SOURCES)
 	slurm-sys/check-bindings.sh
+
+ptx: ## Compile kernels/kernels.c into the PTX that is checked in
+	@$(NEED) kernels
+	kernels/ptx.sh build
+
+check-ptx: ## Fail if that PTX is out of date, or if NVIDIA's ptxas refuses it
+	@$(NEED) kernels
+	packaging/venv.sh "$(PTXAS)" nvidia-cuda-nvcc-cu12==12.9.86
+	kernels/ptx.sh check "$$(find "$(PTXAS)" -type f -name ptxas)"

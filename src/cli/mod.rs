@@ -1,11 +1,13 @@
 //! The `gpuvet` command: one file for each subcommand.
 
+mod bandwidth;
 mod check;
 mod clear;
 mod fleet;
 mod history;
 mod job;
 mod node;
+mod nodes;
 mod output;
 mod pause;
 mod repair;
@@ -13,6 +15,7 @@ mod retry;
 mod setup;
 mod snapshot;
 mod status;
+mod test;
 mod views;
 
 use std::io::Write;
@@ -48,8 +51,12 @@ struct Common {
 enum Command {
     /// Judge this node as a prolog would, and change nothing
     Check(check::Arguments),
+    /// Check this node, and then put its idle GPUs, or this job's, to work
+    Test(test::Arguments),
     /// Show what holds this node, since when, and what happens next
     Status,
+    /// List the cluster's nodes that are out or ailing, from any machine
+    Nodes(nodes::Arguments),
     /// Say whether a GPU killed a job
     Job(job::Arguments),
     /// Run a command through srun, and again on a spare node if a GPU fails
@@ -91,7 +98,9 @@ pub fn main() -> ExitCode {
     let Cli { command, common } = Cli::parse();
     let outcome = match command {
         Command::Check(arguments) => check::run(&arguments, &common),
+        Command::Test(arguments) => test::run(&arguments, &common),
         Command::Status => status::run(&common),
+        Command::Nodes(arguments) => nodes::run(&arguments, &common),
         Command::Job(arguments) => job::run(&arguments, &common),
         Command::Retry(arguments) => retry::run(&arguments, &common),
         Command::History(arguments) => history::run(&arguments, &common),

@@ -1,7 +1,8 @@
 //! Puts into words what happens to a node next, and what a person can run.
 
+use super::reason::Reason;
 use super::{Action, Blocker, Order, RepairStep, Task, reason};
-use crate::model::{DrainStatus, Evidence, Hold, Remedy, Signal, State};
+use crate::model::{Check, DrainStatus, Evidence, Hold, Remedy, Signal, State};
 
 /// What happens by itself, and what a person can run. `None` if all is well.
 ///
@@ -76,6 +77,15 @@ pub fn next_command(hold: &Hold) -> String {
         _ if hold.symptom.signal == Signal::Mig => {
             "nvidia-smi mig, to create the instances again; a good reading ends the hold"
         }
+        _ if hold.symptom.signal.check() == Check::Settings => {
+            "nvidia-smi -q, to see the setting; restore it, or correct [expect]"
+        }
+        (Remedy::Service, _) if hold.symptom.signal == Signal::Leftovers => {
+            "kill, with the pid that gpuvet check shows; the hold ends when the process has gone"
+        }
+        _ if hold.symptom.signal == Signal::Site => {
+            "the site's check, by hand; the hold ends when it passes"
+        }
         (Remedy::Wait, _) => "nothing yet; if it lasts, look at the driver and the Fabric Manager",
         (Remedy::Reset, _) => "gpuvet repair, once its jobs have ended",
         (Remedy::Reboot, _) => "gpuvet repair, which reboots it, once its jobs have ended",
@@ -92,6 +102,19 @@ pub fn next_command(hold: &Hold) -> String {
         }
     }
     .to_owned()
+}
+
+/// The same in brief, from the reason alone. `None` if the node needs no help.
+pub fn command_from_afar(reason: Option<Reason>) -> Option<&'static str> {
+    // What restores a setting is the site's own business.
+    let Some(reason) = reason.filter(|reason| !reason.fault.starts_with("setting ")) else {
+        return Some("gpuvet status");
+    };
+    match reason.remedy {
+        Remedy::Wait => None,
+        Remedy::Reset | Remedy::Reboot => Some("gpuvet repair"),
+        Remedy::Service => Some("gpuvet bundle"),
+    }
 }
 
 pub fn resume_command(node: &str) -> String {

@@ -1,11 +1,11 @@
 //! Takes one inspection of the node into its state: holds, baselines, runs and the log's cursor.
 
 use super::attribution::{self, GpuError};
-use super::{baseline, holds, operator, runs};
+use super::{baseline, holds, operator, runs, site_checks, verdicts};
 use crate::checks::xid::{INCIDENT_WINDOW, Incident};
 use crate::checks::{self, CheckResults, LogCoverage, NodeFacts};
 use crate::model::{
-    Doubt, Job, KernelEvent, KernelLog, LogGap, Mode, Moment, Observation, Policy, Record,
+    BootId, Doubt, Job, KernelEvent, KernelLog, LogGap, Mode, Moment, Observation, Policy, Record,
     RecoveredGap, Remedy, Sequence, Snapshot, State, Uptime,
 };
 
@@ -52,7 +52,12 @@ pub fn take_in(
     trigger: &Trigger,
     node: &str,
 ) -> (CheckResults, Vec<Record>) {
-    let Observation { now, log, hardware } = observation;
+    let Observation {
+        now,
+        log,
+        hardware,
+        site_checks: reports,
+    } = observation;
     let mut records = Vec::new();
     if !state.holds.is_empty() {
         state.our_drain.held_until = Some(now.wall);
@@ -70,7 +75,7 @@ pub fn take_in(
             &mut records,
         );
         records.extend(runs::close_after_crash(state, &errors, &last));
-        begin_boot(state, last.uptime);
+        begin_boot(state, last.uptime, &now.boot);
     }
     move_clock(state, now);
     operator::end_pause_if_due(state, now.wall);
@@ -90,7 +95,8 @@ pub fn take_in(
         state,
     };
     let incidents = checks::incidents(&known, events, facts);
-    let results = checks::judge(facts, &coverage, &incidents);
+    let mut results = checks::judge(facts, &coverage, &incidents);
+    checks::site::judge(reports, policy, state, &mut results);
     let mut errors = logged_errors(&incidents, facts);
     for line in incidents.iter().flat_map(Incident::lines) {
         attribution::withdraw_echo(&mut state.runs, line);
@@ -113,6 +119,7 @@ pub fn take_in(
         events,
     };
     let graver = holds::update(state, &seen, &mut records);
+    site_checks::remember(state, reports, &results);
     state.link_mask_failures = checks::link_mask_failures(events, state);
     let mode = state.mode(policy);
     let all = state.holds_in(mode);
@@ -124,6 +131,7 @@ pub fn take_in(
     );
     if let Some(hardware) = hardware {
         baseline::update(state, hardware, &results, now);
+        site_checks::forget_removed(state, policy);
         state.node = Some(node.to_owned());
         state.blind = results.blind_spots().next().is_some();
     }
@@ -136,7 +144,7 @@ pub fn take_in(
     };
     records.extend(runs::update(state, trigger, &errors, doubt, now));
     if mode == Mode::Enforce {
-        runs::queue_comments(state, &records, node);
+        verdicts::queue(state, &records, node);
     }
     if let Trigger::JobStarts(job) = trigger {
         runs::inherit_faults(state, job.id, policy);
@@ -148,6 +156,30 @@ pub fn take_in(
     }
     move_cursor(state, log);
     (results, records)
+}
+
+/// For what the GPU test found, which comes with neither a probe nor the log.
+pub fn take_in_test(
+    state: &mut State,
+    results: &CheckResults,
+    now: &Moment,
+    policy: &Policy,
+) -> Vec<Record> {
+    let seen = holds::Inspection {
+        now,
+        hardware: None,
+        policy,
+        results,
+        events: &[],
+    };
+    let mut records = Vec::new();
+    let graver = holds::update(state, &seen, &mut records);
+    let errors = graver
+        .iter()
+        .filter_map(|hold| GpuError::probed(hold, &graver, now));
+    let errors: Vec<GpuError> = errors.collect();
+    records.extend(runs::update(state, &Trigger::NoJob, &errors, None, now));
+    records
 }
 
 /// For lines from the journal, which come with no probe. Milder faults than `least` raise no hold.
@@ -220,12 +252,14 @@ fn move_cursor(state: &mut State, log: &KernelLog) {
     }
 }
 
-fn begin_boot(state: &mut State, last_uptime: Uptime) {
+fn begin_boot(state: &mut State, last_uptime: Uptime, boot: &BootId) {
     state.time_in_earlier_boots = state.time_in_earlier_boots.plus(last_uptime.since_boot());
     state.last_inspection = None;
     state.last_probe = Uptime::default();
     state.link_mask_failures = 0;
     state.open_incident.clear();
+    state.site_checks.clear();
+    state.leftovers.retain(|left| left.boot == *boot);
     for gpu in &mut state.gpus {
         gpu.counts = Default::default();
     }

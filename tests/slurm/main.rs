@@ -5,10 +5,13 @@
 
 mod accounting;
 mod attribution;
+mod cluster_view;
 mod gate;
+mod gpu_test;
 mod healthcheck;
 mod outages;
 mod plugin;
+mod readiness;
 mod recipes;
 mod repair;
 mod requeue;

@@ -12,7 +12,7 @@ use super::referee::Promise;
 use super::steps::StepName;
 use super::world::{Visit, World};
 use crate::hooks::Process;
-use crate::model::{Evidence, JobId, Remedy, RepairMethod};
+use crate::model::{Evidence, Job, JobId, Remedy, RepairMethod};
 use crate::policy::{self, Action, Exit, Initiative, Order, Wake, reason};
 use crate::testing::job;
 
@@ -135,7 +135,8 @@ impl Life {
                 && state.comments_due.is_empty()
             {
                 world.referee.all_verdicts_are_in(&world.controller);
-                return world.visit_if(was_out, Visit::ReturnedToService);
+                world.visit_if(was_out, Visit::ReturnedToService);
+                return self.await_withdrawal();
             }
             self.chore()
                 .into_iter()
@@ -148,6 +149,16 @@ impl Life {
             world.disk.state().holds
         );
         world.referee.fail(Promise::ARepairedNodeReturns, how);
+    }
+
+    /// A notice that a restart of the controller has brought back takes one more health check.
+    fn await_withdrawal(&mut self) {
+        self.world.now += Duration::from_secs(5 * 60);
+        self.calmly(Event::HealthCheck);
+        let world = &mut self.world;
+        world
+            .referee
+            .only_the_sites_comment_is_left(&world.controller);
     }
 
     /// A watcher needs no health check for this.
@@ -280,7 +291,10 @@ impl Life {
     pub fn start(&mut self, program: Program) {
         let event = match program {
             Program::Prolog(id) => policy::Event::JobStarts(Some(job(id.0))),
-            Program::Epilog(id) => policy::Event::JobEnds(Some(job(id.0))),
+            Program::Epilog(id) => policy::Event::JobEnds(Some(Job {
+                exit: format!("{}:0", id.0 / 2 % 2),
+                ..job(id.0)
+            })),
             Program::StepStart(name) => {
                 policy::Event::StepStarts(self.world.as_the_plugin_sees(name))
             }

@@ -2,24 +2,34 @@
 
 mod comments;
 mod drain;
+mod gpu_test;
 mod inspect;
 mod jobs;
+mod leftovers;
+mod publish;
 mod repair;
 mod rescue;
 mod step;
 mod watch;
 
+use std::rc::Rc;
 use std::time::Duration;
 
+use super::gpu_test::Round as TestingRound;
 use super::inspection::Trigger;
 use super::task::Flow;
 use super::{Action, Decision, Event, Facts, Initiative, Order, Wake, operator};
-use crate::model::config::CommandLine;
-use crate::model::{DueComment, JobId, JobScript, JobStep, Mode, QueuedJob, RepairMethod, StepId};
+use crate::model::config::{CommandLine, HookName, TestMoment};
+use crate::model::{
+    DueComment, GpuTest, Hardware, Job, JobId, JobScript, JobStep, Mode, Moment, NodeField,
+    Process, QueuedJob, RepairMethod, StepId, TestRequest, TestSize,
+};
 use comments::{Delivery, Retries};
 use drain::{Concern, Round};
 use inspect::{Effort, Probing};
+use publish::Occasion;
 
+pub use leftovers::Sweep;
 pub use watch::needs_watcher;
 
 /// Slurm kills a health check after 60 s, and a drain needs some of that.
@@ -32,11 +42,18 @@ const THOROUGHLY: Duration = Duration::from_secs(15);
 pub enum Stage {
     Inspect(Effort, Duration),
     Probe(Probing),
+    SweepLeftovers(Rc<(Moment, Hardware)>, Probing),
+    Kill(Process),
     Observe(Duration),
     TakeIn,
     TrustLastProbe,
     CloseDisplacedRuns(JobId),
     Page,
+
+    TestAfterJob(Job),
+    AwaitTurnToTest(TestMoment, TestRequest),
+    TestGpus(gpu_test::Occasion, TestRequest),
+    TestRound(gpu_test::Occasion, GpuTest, TestingRound),
 
     SyncDrain(Concern),
     TakeTurn {
@@ -45,6 +62,10 @@ pub enum Stage {
     },
     Reconcile(Round),
     Send(Order, Round),
+
+    Publish(Occasion),
+    PublishIn(NodeField),
+    WriteNotice(NodeField, String),
 
     GateJob,
     TurnAway,
@@ -93,6 +114,8 @@ pub enum Stage {
         method: RepairMethod,
         has_passed_test: bool,
     },
+    BeginGpuTest(RepairMethod),
+    EndGpuTest(RepairMethod),
     BeginTest(RepairMethod, CommandLine),
     Test(RepairMethod, CommandLine),
 
@@ -120,12 +143,20 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
     let agenda: Vec<Stage> = match event.clone() {
         Event::Answer(answer) => return task.answers.push(answer),
         Event::JobStarts(job) => {
+            task.hook = Some(HookName::Prolog);
             task.trigger = job.map_or(Trigger::NoJob, Trigger::JobStarts);
             let then = [SyncDrain(Concern::Holds), GateJob, HandOver];
             [&inspect(Effort::QuickWithRetry, BRIEFLY)[..], &then].concat()
         }
         Event::JobEnds(job) => {
-            task.trigger = job.map_or(Trigger::NoJob, Trigger::JobEnds);
+            task.hook = Some(HookName::Epilog);
+            let mut test = Vec::new();
+            match job {
+                Some(job) if gpu_test::is_due_after(&job, facts) => {
+                    test = vec![Inspect(Effort::Quick, BRIEFLY), TakeIn, TestAfterJob(job)];
+                }
+                job => task.trigger = job.map_or(Trigger::NoJob, Trigger::JobEnds),
+            }
             // A requeue would undo a comment that came before it.
             let then = [
                 SyncDrain(match decision.state.is_in_a_storm() {
@@ -136,15 +167,17 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
                 RequeueVictim,
                 WriteComments(Retries::Skip),
                 LeaveRequeueNote,
+                Publish(Occasion::InPassing),
                 Conclude(JobScript::Epilog),
                 HandOver,
             ];
-            [&inspect(Effort::Quick, BRIEFLY)[..], &then].concat()
+            [&test[..], &inspect(Effort::Quick, BRIEFLY), &then].concat()
         }
         Event::StepStarts(step) => vec![Inspect(Effort::LogOnly, Duration::ZERO), BeforeStep(step)],
         Event::StepEnds(step) => vec![Inspect(Effort::LogOnly, Duration::ZERO), AfterStep(step)],
         Event::WatcherWakes(why) => vec![Observe(Duration::ZERO), Wake(why)],
         Event::HealthCheck => {
+            task.hook = Some(HookName::Healthcheck);
             let mut agenda = Vec::new();
             // The faults that hang a driver are logged too, and must not be lost with a run that is killed
             // in its probe. But until a probe has named the GPUs, a hold could not say which it is about.
@@ -155,7 +188,7 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
             agenda.extend(inspect(Effort::Quick, THOROUGHLY));
             agenda.extend([SyncDrain(Concern::Return), Rescue, HandOver]);
             agenda.extend([BeginErrand, ConsiderRepair, WriteComments(Retries::Include)]);
-            agenda.push(SitOutGrace);
+            agenda.extend([SitOutGrace, Publish(Occasion::HealthCheck)]);
             agenda
         }
         Event::Repair(initiative) => vec![LockRepair(initiative)],
@@ -164,6 +197,15 @@ pub fn take_up(event: &Event, decision: &mut Decision, facts: &Facts) {
         Event::Check => vec![
             Inspect(Effort::Quick, BRIEFLY),
             TakeIn,
+            SyncDrain(Concern::Holds),
+        ],
+        Event::Test(request) => vec![
+            match request.size {
+                TestSize::Quick => Inspect(Effort::Quick, BRIEFLY),
+                TestSize::Full => Inspect(Effort::Full, BRIEFLY),
+            },
+            TakeIn,
+            TestGpus(None, request),
             SyncDrain(Concern::Holds),
         ],
         Event::Status => vec![
@@ -193,7 +235,7 @@ pub fn work(decision: &mut Decision, facts: &Facts) {
 fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
     use Stage::*;
     match stage {
-        // Dry-run mode changes nothing outside the node's own records.
+        // Dry-run mode changes nothing outside the node's own records, unless it is told to publish.
         Page | SyncDrain(_) | RequeueVictim | Rescue | CommentNow { .. } | WriteComments(_)
             if decision.mode(facts) == Mode::DryRun =>
         {
@@ -204,6 +246,8 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
             inspect::begin(effort, time_for_old_gaps, decision, facts)
         }
         Probe(probing) => inspect::probe(probing, decision, facts),
+        SweepLeftovers(probed, probing) => leftovers::sweep(&probed, probing, decision, facts),
+        Kill(victim) => leftovers::kill(victim, decision, facts),
         Observe(time_for_old_gaps) => inspect::observe(time_for_old_gaps, decision),
         TakeIn => inspect::take_in(decision, facts),
         TrustLastProbe => {
@@ -213,6 +257,11 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
         CloseDisplacedRuns(job) => inspect::close_displaced_runs(job, decision),
         Page => drain::page(decision, facts),
 
+        TestAfterJob(job) => gpu_test::after_job(job, decision, facts),
+        AwaitTurnToTest(moment, request) => gpu_test::await_turn(moment, request, decision, facts),
+        TestGpus(occasion, request) => gpu_test::begin(occasion, &request, decision, facts),
+        TestRound(occasion, test, round) => gpu_test::round(occasion, test, round, decision, facts),
+
         SyncDrain(concern) => drain::sync(concern, decision, facts),
         TakeTurn {
             concern,
@@ -220,6 +269,10 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
         } => drain::take_turn(concern, had_unsent, decision, facts),
         Reconcile(round) => drain::reconcile(round, decision, facts),
         Send(order, round) => drain::send(order, round, decision),
+
+        Publish(occasion) => publish::begin(occasion, decision, facts),
+        PublishIn(field) => publish::compare(field, decision, facts),
+        WriteNotice(field, text) => publish::write(field, text, decision),
 
         GateJob => jobs::gate(decision, facts),
         TurnAway => jobs::turn_away(decision, facts),
@@ -265,6 +318,8 @@ fn run(stage: Stage, decision: &mut Decision, facts: &Facts) -> Flow {
             method,
             has_passed_test,
         } => repair::verify(method, has_passed_test, decision, facts),
+        BeginGpuTest(method) => repair::begin_gpu_test(method, decision),
+        EndGpuTest(method) => repair::end_gpu_test(method, decision),
         BeginTest(method, command) => repair::begin_test(method, command, decision),
         Test(method, command) => repair::test(method, command, decision),
 
