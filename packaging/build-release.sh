@@ -22,7 +22,7 @@ git -C "$repository" archive "$commit" | tar -x -C "$dir/source"
 
 unset CARGO_TARGET_DIR MAKEFLAGS
 export CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16
-make -C "$dir/source" deb rpm
+DPKG_DEB_COMPRESSOR_LEVEL=0 make -C "$dir/source" deb rpm
 mv "$dir"/source/dist/*.deb "$dir/gpuvet.deb"
 mv "$dir"/source/dist/*.rpm "$dir/gpuvet.rpm"
 rm -rf "$dir/source"

@@ -7,7 +7,7 @@
 %global __requires_exclude_from ^/usr/share/
 %global _rpmfilename %%{NAME}-%%{VERSION}-%%{RELEASE}.%%{ARCH}.rpm
 # What RHEL 8 can unpack and verify, whatever this machine's rpm prefers.
-%global _binary_payload w6.xzdio
+%global _binary_payload w%{gpuvet_xz_level}.xzdio
 %global _binary_filedigest_algorithm 8
 
 Name: gpuvet

@@ -7,6 +7,8 @@ set -euo pipefail
 format=$1 arch=$2 built=$3 dist=$(realpath -m "$4")
 here=$(dirname "$(realpath "$0")")
 version=$(sed -n 's/^version = "\(.*\)"/\1/p' "$here/../Cargo.toml")
+# Unoptimised programs are large, and serve only tests, so they are packed in haste.
+[ "${CARGO_PROFILE_RELEASE_OPT_LEVEL:-}" = 0 ] && xz_level=0 || xz_level=6
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 root=$work/root
@@ -21,13 +23,13 @@ deb() {
     (cd "$root" && find usr -type f -exec md5sum {} +) >"$root/DEBIAN/md5sums"
     sed -e "s/@VERSION@/$version/" -e "s/@ARCH@/${debian_name[$arch]}/" \
         -e "s/@SIZE@/$(du -sk "$root" | cut -f1)/" "$here/control" >"$root/DEBIAN/control"
-    dpkg-deb --root-owner-group -Zxz --build "$root" "$dist"
+    dpkg-deb --root-owner-group -Zxz -z"$xz_level" --build "$root" "$dist"
 }
 
 rpm() {
     rpmbuild --quiet -bb --target "$arch-linux" "$here/gpuvet.spec" --define "_topdir $work" \
         --define "_dbpath $work/db" --define "_rpmdir $dist" \
-        --define "gpuvet_version $version" --define "gpuvet_root $root"
+        --define "gpuvet_version $version" --define "gpuvet_root $root" --define "gpuvet_xz_level $xz_level"
     echo "built $dist/gpuvet-$version-1.$arch.rpm"
 }
 
