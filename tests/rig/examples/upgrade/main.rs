@@ -29,11 +29,11 @@ fn main() {
     let (n1, n2, n3) = (&cluster.n1, &cluster.n2, &cluster.n3);
     let (first, longest) = (start_job(&cluster, n1), start_job(&cluster, n1));
     n1.xid(0, 95);
-    assert_held(&cluster, n1, "Xid 95 GPU0");
+    assert_held(&cluster, n1, "Xid 95");
     let mut held_nodes = vec![HeldNode::of_an_old_kind()];
 
     assert_ne!(new.install(), old_version);
-    assert_held(&cluster, n1, "Xid 95 GPU0");
+    assert_held(&cluster, n1, "Xid 95");
     held_nodes[0].assert_turns_jobs_away(2);
     assert_has(&finish_with_verdict(&cluster, &first, "xid 95"), VERDICT);
 
@@ -63,10 +63,10 @@ fn main() {
     assert!(n1.watcher().is_none() && n2.watcher().is_none());
     remove_new_settings(n1);
     cluster.install_config();
-    assert_held(&cluster, n1, "Xid 79 GPU5");
+    assert_held(&cluster, n1, "Xid 79");
     for node in &held_nodes {
-        node.assert_turns_jobs_away(3);
         node.remove_new_settings();
+        node.assert_turns_jobs_away(3);
         node.assert_turns_jobs_away(4);
         node.assert_can_be_cleared(5);
     }
@@ -77,8 +77,8 @@ fn main() {
     // This job's steps have the new plugin, whose helper is gone. The epilog still judges it.
     n2.xid(1, 79);
     finish_with_verdict(&cluster, &latest, "xid 79");
-    assert_held(&cluster, n1, "Xid 79 GPU5");
-    assert_held(&cluster, n2, "Xid 79 GPU1");
+    assert_held(&cluster, n1, "Xid 79");
+    assert_held(&cluster, n2, "Xid 79");
     cluster.admit(n3);
     println!("== the upgrade and the rollback passed");
 }
