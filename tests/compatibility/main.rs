@@ -1,14 +1,18 @@
 //! Files that released versions wrote, for simulated GPUs. Every later release must open them whole.
 //!
-//! Never edit a fixture. For a new format, add one: `cargo run -p rig --example fixture -- DIR`.
+//! Never edit a fixture. For a release that saves anything new, add one:
+//! `cargo run -p rig --example fixture -- DIR`.
+
+mod comments;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rig::{Board, Job, Node, gpuvet, run};
+use rig::{Board, Call, Job, Node, code, gpuvet, run};
 use serde_json::Value;
 
-const FORMATS: [&str; 1] = ["format-1"];
+/// The first is from 0.1.0. The second has the same format, with the fields that 0.2.0 added.
+const FORMATS: [&str; 2] = ["format-1", "release-0.2.0"];
 
 fn fixtures() -> impl Iterator<Item = PathBuf> {
     let here = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/compatibility");
@@ -56,7 +60,10 @@ fn assert_keeps(now: &Value, stored: &Value, path: &str) {
 fn the_state_opens_whole() {
     for fixture in fixtures() {
         let stored = &documents(fixture.join("state/state.json"))[0];
-        let snapshot = node_with(&fixture).ask(&["snapshot"]);
+        let node = node_with(&fixture);
+        // A probe that answered would show that the stored leftover processes are gone.
+        node.inject(Call::Init.fails(code::DRIVER_NOT_LOADED));
+        let snapshot = node.ask(&["snapshot"]);
         assert_keeps(&snapshot["state"], &stored["state"], "state");
     }
 }
@@ -67,7 +74,16 @@ fn a_stored_hold_still_turns_jobs_away_until_it_is_cleared() {
         let node = node_with(&fixture);
         let prolog = node.prolog(&Job::new(100));
         assert_eq!(prolog.code, 1, "{prolog}");
-        assert!(prolog.stderr.contains("Xid 95 GPU1"), "{prolog}");
+        let status = node.ask(&["status"]);
+        assert!(status["holds"].to_string().contains("Xid 95"), "{status}");
+        let stored = &documents(fixture.join("state/state.json"))[0];
+        // The gravest hold gives the reason.
+        let holds = stored["state"]["holds"].as_array().unwrap();
+        let is_the_reason = |hold: &Value| {
+            let summary = hold["symptom"]["summary"].as_str().unwrap();
+            prolog.stderr.contains(summary)
+        };
+        assert!(holds.iter().any(is_the_reason), "{prolog}");
 
         node.run(&["clear"]).success();
         assert_eq!(node.prolog(&Job::new(101)).code, 0);
