@@ -103,9 +103,10 @@ test-upgrade: deb rpm ## Upgrade from the previous release's packages and roll b
 	packaging/test-upgrade.sh "$(PREVIOUS_PACKAGES)/gpuvet.deb" "$$(ls -t dist/*.deb | head -1)" "$(TARGET)/debug/examples/upgrade"
 	packaging/test-upgrade.sh "$(PREVIOUS_PACKAGES)/gpuvet.rpm" "$$(ls -t dist/*.rpm | head -1)" "$(TARGET)/debug/examples/upgrade"
 
+# Under qemu, posix_spawn cannot report a missing program, which one test needs.
 test-aarch64: ## Run the node's and the plugin's tests for aarch64, under qemu
 	@$(NEED) build packages aarch64
-	packaging/test-aarch64.sh --test node --test plugin -- $(CASES)
+	packaging/test-aarch64.sh --test node --test plugin -- --skip a_missing_helper $(CASES)
 
 test-torch: ## Run the torchrun recipe of docs/users.md, with PyTorch on the CPU (needs root)
 	@$(NEED) build slurm
