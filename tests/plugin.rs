@@ -98,13 +98,14 @@ fn supported_host() -> Host {
 }
 
 #[test]
-fn it_exports_its_identity_and_five_hooks() {
+fn it_exports_its_identity_and_six_hooks() {
     let expected = [
         "plugin_name",
         "plugin_type",
         "plugin_version",
         "slurm_spank_init",
         "slurm_spank_init_post_opt",
+        "slurm_spank_local_user_init",
         "slurm_spank_task_exit",
         "slurm_spank_task_init",
         "slurm_spank_user_init",

@@ -185,7 +185,7 @@ fn a_fault_that_outlasts_a_reboot_calls_for_a_person() {
         cluster.healthcheck(node);
         cluster.reason(node).contains("needs service")
     });
-    cluster.await_state(node, &["DRAIN", "IDLE"]);
+    assert!(cluster.drained(node));
 }
 
 #[test]
