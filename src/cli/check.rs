@@ -9,7 +9,6 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 use strum::VariantArray;
 
-use super::output::{BAD, FAINT, GOOD, STRONG, WARNING};
 use super::{Common, Exit, Outcome, snapshot};
 use crate::checks::{CheckResults, NotChecked};
 use crate::model::{
@@ -17,6 +16,7 @@ use crate::model::{
     counted, printable,
 };
 use crate::policy::{self, Event, Review, advice, reason};
+use crate::reports::style::{BAD, FAINT, GOOD, STRONG, WARNING};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {

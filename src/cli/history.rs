@@ -5,11 +5,11 @@ use std::fmt;
 use anyhow::Context;
 use serde::Serialize;
 
-use super::output::{FAINT, local_time};
 use super::{Common, Exit, Outcome};
 use crate::cli::Node;
 use crate::host::store::{Store, history};
 use crate::model::{HistoryEntry, printable};
+use crate::reports::style::{FAINT, local_time};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {

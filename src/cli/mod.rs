@@ -18,7 +18,6 @@ mod status;
 mod test;
 mod views;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -71,8 +70,16 @@ enum Command {
     Pause(pause::Arguments),
     /// Print all that a verdict depends on, as JSON for `check --from`
     Snapshot,
-    #[command(flatten)]
-    Views(views::Command),
+    /// Show each NVLink's state, speed, far end and errors
+    Links(views::Source),
+    /// Show how each GPU reaches each other one, and its nearest CPUs
+    Topo(views::Source),
+    /// Show each GPU's place in the NVLink fabric, and which nodes are outside it
+    Fabric(views::Source),
+    /// Say what an Xid or an error message means, whose fault it is, and what to try
+    Explain(views::explain::Arguments),
+    /// Pack this node's evidence for a vendor's ticket, without user or job names
+    Bundle(views::bundle::Arguments),
     #[command(flatten)]
     Fleet(fleet::Command),
     #[command(flatten)]
@@ -108,7 +115,11 @@ pub fn main() -> ExitCode {
         Command::Clear(arguments) => clear::run(&arguments, &common),
         Command::Pause(arguments) => pause::run(&arguments, &common),
         Command::Snapshot => snapshot::run(&common),
-        Command::Views(command) => command.run(&common),
+        Command::Links(source) => views::links(&source, &common),
+        Command::Topo(source) => views::topo(&source, &common),
+        Command::Fabric(source) => views::fabric(&source, &common),
+        Command::Explain(arguments) => views::explain::run(&arguments, &common),
+        Command::Bundle(arguments) => views::bundle::run(&arguments, &common),
         Command::Fleet(command) => command.run(&common),
         Command::Setup(command) => command.run(&common),
         Command::Step(step) => return step.run(&common.options),
@@ -118,7 +129,7 @@ pub fn main() -> ExitCode {
         Ok(Exit::Fault) => ExitCode::from(1),
         Ok(Exit::Status(status)) => ExitCode::from(status),
         Err(error) => {
-            let _ = writeln!(std::io::stderr(), "gpuvet: {error:#}");
+            output::warn(format_args!("{error:#}"));
             ExitCode::from(2)
         }
     }

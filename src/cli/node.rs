@@ -1,10 +1,9 @@
 //! What commands know of the node that they run on.
 
-use std::io::{self, Write};
-
 use anyhow::bail;
 
 use super::Common;
+use super::output::warn;
 use crate::hooks::{self, DryRun, Process, Real};
 use crate::host::store::{Store, Trouble};
 use crate::host::{network, short_host_name, sysfs};
@@ -40,7 +39,7 @@ impl Common {
             if matches!(trouble, Trouble::Unreadable(..)) && node.state == State::default() {
                 bail!("{trouble}; the node's holds cannot be known");
             }
-            let _ = writeln!(io::stderr(), "gpuvet: {trouble}");
+            warn(trouble);
         }
         Ok(node)
     }
@@ -60,11 +59,10 @@ impl Common {
                 Some(true) => return Ok(node),
                 Some(false) => "is not at the address that Slurm has for that node".into(),
                 None => {
-                    let _ = writeln!(
-                        io::stderr(),
-                        "gpuvet: no hook has run on this machine, so it may not be {name}; \
+                    warn(format_args!(
+                        "no hook has run on this machine, so it may not be {name}; \
                          the answer is about this machine alone"
-                    );
+                    ));
                     return Ok(node);
                 }
             },

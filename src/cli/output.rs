@@ -3,18 +3,10 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use anstyle::{AnsiColor, Style};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use crate::model::SCHEMA;
-
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const WARNING: Style = AnsiColor::Yellow.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default().bold();
-pub const FAINT: Style = Style::new().dimmed();
-pub const STRONG: Style = Style::new().bold();
+pub use crate::reports::style::*;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Output {
@@ -60,6 +52,6 @@ fn ignoring_a_closed_pipe(result: io::Result<()>) -> io::Result<()> {
     }
 }
 
-pub fn local_time(time: Timestamp) -> impl Display {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T")
+pub fn warn(message: impl Display) {
+    let _ = writeln!(io::stderr(), "gpuvet: {message}");
 }

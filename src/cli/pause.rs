@@ -6,10 +6,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::output::local_time;
 use super::{Common, Exit, Outcome};
 use crate::model::parse_duration;
 use crate::policy::Event;
+use crate::reports::style::local_time;
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = false)]

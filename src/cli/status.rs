@@ -8,12 +8,12 @@ use serde::Serialize;
 
 use super::node::AnotherMachine;
 use super::nodes::StatusFromAfar;
-use super::output::{BAD, GOOD, STRONG, WARNING, local_time};
 use super::{Common, Exit, Outcome};
 use crate::cli::Node;
 use crate::hooks::watcher;
 use crate::model::{Certainty, Check, GpuId, Hold, JobId, Mode, Remedy, counted};
 use crate::policy::{self, DrainOwner, Event, advice, reason};
+use crate::reports::style::{BAD, GOOD, STRONG, WARNING, local_time};
 
 #[derive(Serialize)]
 struct Status {

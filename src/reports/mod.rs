@@ -2,4 +2,6 @@
 
 pub mod cluster;
 pub mod fleet;
+pub mod style;
+pub mod table;
 pub mod views;

@@ -3,7 +3,6 @@
 mod signals;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::process::Command;
 use std::time::Instant;
@@ -13,6 +12,7 @@ use anyhow::{Context, bail};
 use jiff::Timestamp;
 
 use super::job::live;
+use super::output::warn;
 use super::{Common, Exit, Node, Outcome};
 use crate::model::QueuedJob;
 use crate::policy::reason;
@@ -92,7 +92,7 @@ impl Session {
         let mut retry = Retry::new(options, &view)?;
         let Some(mut attempt) = retry.first_attempt(&view) else {
             let bad = retry.bad_nodes();
-            say(&format!("Too few nodes are left to start without {bad}."));
+            warn(format!("Too few nodes are left to start without {bad}."));
             return Ok(TOO_FEW_HEALTHY_NODES);
         };
         loop {
@@ -160,15 +160,15 @@ impl Session {
                 _ if self.relay.ending().is_some() => {}
                 Next::Wait => thread::sleep(LOOK_AGAIN_AFTER),
                 Next::Run(attempt) => {
-                    say(&format!("Trying again without {bad}."));
+                    warn(format!("Trying again without {bad}."));
                     return Some(attempt);
                 }
                 Next::GiveUp(Ending::NoSpare) => {
-                    say(&format!("Too few spares are left to go on without {bad}."));
+                    warn(format!("Too few spares are left to go on without {bad}."));
                     break;
                 }
                 Next::GiveUp(Ending::NoController) => {
-                    say("Slurm's controller does not answer, so the command is not tried again.");
+                    warn("Slurm's controller does not answer, so the command is not tried again.");
                     break;
                 }
                 Next::GiveUp(Ending::NotHardware | Ending::JobIsOver) => break,
@@ -220,8 +220,4 @@ impl Session {
         };
         Ok(drains.into_keys().map(drain).collect())
     }
-}
-
-fn say(line: &str) {
-    let _ = writeln!(io::stderr(), "gpuvet: {line}");
 }

@@ -11,12 +11,11 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde::Serialize;
 
-use super::summary::{Findings, Summary};
-use crate::cli::Node;
-use crate::cli::output::{self, STRONG};
-use crate::cli::{Common, Exit, Outcome, history, snapshot};
+use crate::cli::{Common, Exit, Node, Outcome, history, output, snapshot};
 use crate::host::KmsgReader;
 use crate::model::{Cursor, KernelLog, Moment, State, printable};
+use crate::reports::style::STRONG;
+use crate::reports::views::show::{Findings, Summary};
 use crate::reports::views::ticket::{Dossier, Ticket};
 
 #[derive(Debug, clap::Args)]

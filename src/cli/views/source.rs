@@ -8,9 +8,8 @@ use anyhow::{anyhow, bail};
 use serde::Serialize;
 use walkdir::{DirEntry, WalkDir};
 
-use super::layout::warn;
-use crate::cli::Node;
-use crate::cli::{Common, Exit, Outcome, snapshot};
+use crate::cli::output::warn;
+use crate::cli::{Common, Exit, Node, Outcome, snapshot};
 use crate::model::{Snapshot, counted, printable};
 use crate::reports::views::NodeReport;
 

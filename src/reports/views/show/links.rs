@@ -6,28 +6,22 @@ use anstyle::Style;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::Source;
-use super::layout::{self, NONE, NOT_READ, Table, or};
-use crate::cli::output::{BAD, FAINT, WARNING};
-use crate::cli::{Common, Outcome};
+use super::layout;
 use crate::model::LinkState;
+use crate::reports::style::{BAD, FAINT, WARNING};
+use crate::reports::table::{NONE, NOT_READ, Table, or};
 use crate::reports::views::NodeReport;
 use crate::reports::views::links::{
-    self, GpuLinks, Link, LinkStatus, MegabytesPerSecond, RemoteKind,
+    Errors, GpuLinks, Link, LinkStatus, MegabytesPerSecond, RemoteKind,
 };
 
 type Node = NodeReport<GpuLinks>;
 
 #[derive(Serialize)]
-struct Links {
-    nodes: Vec<Node>,
+pub struct Links {
+    pub nodes: Vec<Node>,
     #[serde(skip)]
-    verbose: bool,
-}
-
-pub fn run(source: &Source, common: &Common) -> Outcome {
-    let verbose = source.verbose;
-    source.show(common, links::report, |nodes| Links { nodes, verbose })
+    pub verbose: bool,
 }
 
 impl fmt::Display for Links {
@@ -189,7 +183,7 @@ fn remarks(gpu: &GpuLinks) -> String {
     remarks.into_iter().flatten().join("; ")
 }
 
-type ErrorColumn = (&'static str, fn(&links::Errors) -> Option<String>);
+type ErrorColumn = (&'static str, fn(&Errors) -> Option<String>);
 
 const ERROR_COLUMNS: [ErrorColumn; 5] = [
     ("Replay", |errors| Some(errors.replays?.to_string())),

@@ -5,10 +5,11 @@ use std::fmt;
 use anstyle::Style;
 use itertools::Itertools;
 
-use super::layout::{self, NOT_READ, Table, or};
+use super::layout;
 use super::paragraphs::Paragraphs;
-use crate::cli::output::STRONG;
 use crate::model::{counted, printable};
+use crate::reports::style::STRONG;
+use crate::reports::table::{NOT_READ, Table, or};
 use crate::reports::views::ticket::{Criterion, Fault, Part, Status, Ticket};
 
 /// The verdict, and each GPU that has had a fault.

@@ -4,8 +4,8 @@ use std::fmt;
 
 use textwrap::{Options, WordSplitter};
 
-use crate::cli::output::FAINT;
 use crate::model::printable;
+use crate::reports::style::FAINT;
 
 const WIDTH: usize = 100;
 const LABEL_WIDTH: usize = 15;

@@ -6,29 +6,21 @@ use anstyle::Style;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::Source;
-use super::layout::{self, NONE, NOT_READ, Table, or};
-use crate::cli::output::{BAD, GOOD, WARNING};
-use crate::cli::{Common, Outcome};
+use super::layout;
 use crate::model::{counted, fold_hostnames, printable};
+use crate::reports::style::{BAD, GOOD, WARNING};
+use crate::reports::table::{NONE, NOT_READ, Table, or};
 use crate::reports::views::NodeReport;
 use crate::reports::views::fabric::{self, Domain, JoinState, Member, Rack};
 
 type Node = NodeReport<Member>;
 
 #[derive(Serialize)]
-struct Fabric {
+pub struct Fabric {
     #[serde(flatten)]
-    rack: Rack,
+    pub rack: Rack,
     #[serde(skip)]
-    verbose: bool,
-}
-
-pub fn run(source: &Source, common: &Common) -> Outcome {
-    source.show(common, fabric::report, |nodes| Fabric {
-        rack: Rack::new(nodes),
-        verbose: source.verbose,
-    })
+    pub verbose: bool,
 }
 
 impl fmt::Display for Fabric {

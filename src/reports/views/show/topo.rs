@@ -5,26 +5,20 @@ use std::fmt;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::Source;
-use super::layout::{self, NOT_READ, Table, or};
-use crate::cli::output::FAINT;
-use crate::cli::{Common, Outcome};
+use super::layout;
 use crate::model::counted;
+use crate::reports::style::FAINT;
+use crate::reports::table::{NOT_READ, Table, or};
 use crate::reports::views::NodeReport;
-use crate::reports::views::topo::{self, GpuPlace, Path};
+use crate::reports::views::topo::{GpuPlace, Path};
 
 type Node = NodeReport<GpuPlace>;
 
 #[derive(Serialize)]
-struct Topology {
-    nodes: Vec<Node>,
+pub struct Topology {
+    pub nodes: Vec<Node>,
     #[serde(skip)]
-    verbose: bool,
-}
-
-pub fn run(source: &Source, common: &Common) -> Outcome {
-    let verbose = source.verbose;
-    source.show(common, topo::report, |nodes| Topology { nodes, verbose })
+    pub verbose: bool,
 }
 
 impl fmt::Display for Topology {
