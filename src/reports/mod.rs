@@ -1,5 +1,6 @@
 //! What people ask for: views of one node and of the cluster, and statistics over the saved logs of many.
 
+pub mod check;
 pub mod cluster;
 pub mod fleet;
 pub mod style;
