@@ -3,6 +3,7 @@
 pub mod check;
 pub mod cluster;
 pub mod fleet;
+pub mod job;
 pub mod style;
 pub mod table;
 pub mod views;

@@ -7,10 +7,10 @@ use anyhow::bail;
 use serde::Serialize;
 
 use super::live;
-use super::report::RunReport;
 use super::sources::InSlurm;
 use crate::cli::Node;
 use crate::model::{QueuedJob, fold_hostnames};
+use crate::reports::job::RunReport;
 
 #[derive(Serialize)]
 pub struct BadNodes {

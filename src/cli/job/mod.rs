@@ -1,17 +1,15 @@
 //! `gpuvet job`: whose fault it was, from this node's history or else from Slurm.
 
-mod application;
 mod bad_nodes;
 pub(super) mod live;
-mod report;
 mod sources;
 
 use anyhow::bail;
 
 use super::{Common, Exit, Outcome};
 use crate::cli::Node;
+use crate::reports::job::{Report, Source};
 use bad_nodes::BadNodes;
-use report::{Report, Source};
 use sources::InSlurm;
 
 #[derive(Debug, clap::Args)]

@@ -5,9 +5,9 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::cli::output::{BAD, STRONG, local_time};
 use crate::model::{Cause, GpuId};
 use crate::policy::attribution::wording::SUSPECT_RESULTS;
+use crate::reports::style::{BAD, STRONG, local_time};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -220,4 +220,8 @@ impl fmt::Display for RunReport {
             .iter()
             .try_for_each(|hours| detail("At stake:", &format_args!("{hours:.1} GPU-hours")))
     }
+}
+
+pub fn gpu_hours(gpus: Option<f64>, seconds: Option<f64>) -> Option<f64> {
+    Some(gpus? * seconds?.max(0.0) / 3600.0)
 }
