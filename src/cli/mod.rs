@@ -3,7 +3,9 @@
 mod bandwidth;
 mod check;
 mod clear;
+mod doctor;
 mod fleet;
+mod generate;
 mod history;
 mod job;
 mod node;
@@ -12,7 +14,6 @@ mod output;
 mod pause;
 mod repair;
 mod retry;
-mod setup;
 mod snapshot;
 mod status;
 mod test;
@@ -82,8 +83,11 @@ enum Command {
     Bundle(views::bundle::Arguments),
     #[command(flatten)]
     Fleet(fleet::Command),
-    #[command(flatten)]
-    Setup(setup::Command),
+    /// Test whether this node is really protected, and say how to fix it
+    Doctor(doctor::Arguments),
+    /// Write the manual pages and the shell completions
+    #[command(hide = true)]
+    Generate(generate::Arguments),
     /// What the plugin runs at each end of a step
     #[command(hide = true)]
     Step(step::Step),
@@ -121,7 +125,8 @@ pub fn main() -> ExitCode {
         Command::Explain(arguments) => views::explain::run(&arguments, &common),
         Command::Bundle(arguments) => views::bundle::run(&arguments, &common),
         Command::Fleet(command) => command.run(&common),
-        Command::Setup(command) => command.run(&common),
+        Command::Doctor(arguments) => doctor::run(&arguments, &common),
+        Command::Generate(arguments) => generate::run(&arguments),
         Command::Step(step) => return step.run(&common.options),
     };
     match outcome {

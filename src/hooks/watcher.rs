@@ -10,8 +10,8 @@ use std::{env, thread};
 
 use super::{Real, run};
 use crate::host::changes::{Changes, Identity};
-use crate::host::{DEFAULT_PATH, Deadline, Lock, NodeOptions, process};
-use crate::model::config::Paths;
+use crate::host::{Deadline, Lock, NodeOptions, process};
+use crate::model::config::{DEFAULT_PATH, Paths};
 use crate::policy::{Event, Wake, needs_watcher};
 
 /// Whoever asks if a watcher runs holds its lock for a moment.

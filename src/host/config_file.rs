@@ -7,9 +7,8 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytes;
 
-use crate::model::config::{Config, ConfigError};
+use crate::model::config::{Config, ConfigError, DEFAULT_PATH};
 
-pub const DEFAULT_PATH: &str = "/etc/gpuvet/gpuvet.toml";
 const MOST_BYTES: u64 = 1 << 20;
 
 /// Reads `chosen`, else the default file, which alone may be absent.

@@ -25,7 +25,6 @@ pub mod store;
 pub mod sysfs;
 mod trust;
 
-pub use config_file::DEFAULT_PATH;
 pub use deadline::{Deadline, boot_clock};
 pub use kmsg::KmsgReader;
 pub use lock::{Lock, open_private};

@@ -9,6 +9,7 @@ pub mod advice;
 pub mod attribution;
 mod baseline;
 mod budget;
+pub mod doctor;
 mod drain;
 mod event;
 mod gpu_test;

@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod cluster;
+pub mod doctor;
 pub mod fleet;
 pub mod job;
 pub mod style;

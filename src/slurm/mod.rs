@@ -22,7 +22,7 @@ use crate::host::process::{self, RunError};
 use crate::model::State;
 use crate::model::config::Config;
 
-pub use live_config::{LiveConfig, Release};
+pub use crate::model::LiveConfig;
 
 const USUAL_PLACES: [&str; 4] = [
     "/usr/bin",

@@ -21,6 +21,8 @@ pub use parse::ConfigError;
 pub use site_check::{HookName, SiteCheck};
 pub use values::{Budget, CommandLine};
 
+pub const DEFAULT_PATH: &str = "/etc/gpuvet/gpuvet.toml";
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {

@@ -1,9 +1,6 @@
 //! Whether Xids reach the kernel log, and stay there until a hook reads them.
 
 use super::test::{Fix, Test, Topic};
-use crate::host::ring;
-use crate::model::Observation;
-use crate::model::config::Paths;
 
 const KIB: u64 = 1024;
 /// Room for about 8,000 Xid lines. In a smaller ring, one burst can push out its own cause.
@@ -11,20 +8,10 @@ const ENOUGH: u64 = 1024 * KIB;
 const COMMAND_LINE: &str = "the kernel's command line";
 
 pub struct Log {
-    unreadable: Option<String>,
-    is_switched_off: bool,
-    omits_xids: bool,
-    ring_bytes: Option<u64>,
-}
-
-pub fn observe(paths: &Paths, observation: &Observation) -> Log {
-    let hardware = observation.hardware.as_ref();
-    Log {
-        unreadable: observation.log.unreadable.clone(),
-        is_switched_off: ring::is_switched_off(paths),
-        omits_xids: hardware.is_some_and(|hardware| hardware.host.xid_logging_disabled),
-        ring_bytes: ring::size(paths),
-    }
+    pub unreadable: Option<String>,
+    pub is_switched_off: bool,
+    pub omits_xids: bool,
+    pub ring_bytes: Option<u64>,
 }
 
 pub fn judge(log: &Log) -> [Test; 2] {

@@ -4,19 +4,25 @@ use std::path::Path;
 
 use itertools::Itertools;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use super::test::{Fix, Test, Topic};
-use crate::cli::output::local_time;
 use crate::model::{Mode, Pause, Policy};
 
-pub fn judge(policy: &Policy, pause: Option<Pause>, now: Timestamp, config: &Path) -> Vec<Test> {
+pub fn judge(
+    policy: &Policy,
+    pause: Option<Pause>,
+    now: Timestamp,
+    zone: &TimeZone,
+    config: &Path,
+) -> Vec<Test> {
     // A pause that has run out stays in the state until the next hook.
     let mode = match (pause.filter(|pause| pause.until > now), policy.mode) {
         (Some(Pause { until, .. }), _) => Test::fail(
             Topic::Mode,
             format!(
                 "paused until {}, so faults drain nothing",
-                local_time(until)
+                zone.to_datetime(until).strftime("%F %T")
             ),
             Fix::run("gpuvet pause --end"),
         ),
@@ -51,7 +57,8 @@ mod tests {
             until_running: Default::default(),
         };
         let policy = Config::default().policy();
-        let status = |now| judge(&policy, Some(pause), second(now), Path::new("x"))[0].status;
+        let (zone, file) = (TimeZone::UTC, Path::new("x"));
+        let status = |now| judge(&policy, Some(pause), second(now), &zone, file)[0].status;
         assert_eq!((status(59), status(60)), (Status::Fail, Status::Ok));
     }
 }

@@ -1,81 +1,30 @@
 //! Whether the SPANK plugin is listed, and loads into this Slurm.
 
-use std::ffi::OsStr;
-use std::fs;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use super::installation::Installation;
 use super::test::{Fix, Test, Topic, quoted};
-use crate::host::DEFAULT_PATH;
-use crate::slurm::{LiveConfig, Release, Slurm};
-use crate::spank::Settings;
+use crate::model::SlurmRelease;
+use crate::model::config::DEFAULT_PATH;
 
-const SUPPORTED: RangeInclusive<Release> = (22, 5)..=(26, 5);
-const DEEPEST_INCLUDE: u8 = 4;
+const SUPPORTED: RangeInclusive<SlurmRelease> = (22, 5)..=(26, 5);
 
 pub struct Plugin {
-    stack: PathBuf,
-    entry: Option<Entry>,
+    pub stack: PathBuf,
+    pub entry: Option<Entry>,
     pub is_loaded: bool,
 }
 
 /// Our line in the plugin stack.
-struct Entry {
-    file: PathBuf,
-    is_required: bool,
+pub struct Entry {
+    pub file: PathBuf,
+    pub is_required: bool,
     /// Why the line cannot work.
-    mistake: Option<String>,
+    pub mistake: Option<String>,
 }
 
-pub fn observe(slurm: &Slurm, live: &LiveConfig) -> Plugin {
-    let beside_slurm_conf = || live.local_file().with_file_name("plugstack.conf");
-    let stack = live
-        .get("PlugStackConfig")
-        .map_or_else(beside_slurm_conf, PathBuf::from);
-    // srun lists the options of each plugin that it could load.
-    let help = slurm.run("srun", &["--help"]).unwrap_or_default();
-    Plugin {
-        entry: find_entry(&stack, DEEPEST_INCLUDE),
-        is_loaded: help.contains("--gpuvet"),
-        stack,
-    }
-}
-
-fn find_entry(file: &Path, depth: u8) -> Option<Entry> {
-    let text = String::from_utf8_lossy(&fs::read(file).ok()?).into_owned();
-    text.lines().find_map(|line| {
-        let words: Vec<&str> = line.split('#').next()?.split_whitespace().collect();
-        match words.as_slice() {
-            ["include", pattern] if depth > 0 => {
-                let files = glob::glob(file.parent()?.join(pattern).to_str()?).ok()?;
-                files
-                    .flatten()
-                    .find_map(|file| find_entry(&file, depth - 1))
-            }
-            [need, plugin, arguments @ ..] if plugin.ends_with("gpuvet.so") => Some(Entry {
-                file: file.to_owned(),
-                is_required: need.eq_ignore_ascii_case("required"),
-                mistake: find_mistake(Path::new(plugin), arguments),
-            }),
-            _ => None,
-        }
-    })
-}
-
-fn find_mistake(plugin: &Path, arguments: &[&str]) -> Option<String> {
-    let settings = match Settings::parse(arguments.iter().map(OsStr::new), Path::exists) {
-        Ok(settings) => settings,
-        Err(error) => return Some(error.to_string()),
-    };
-    // Slurm looks for a plugin with a relative path in its PluginDir.
-    let plugin = plugin.is_absolute().then_some(plugin);
-    let files = [plugin, Some(&settings.program), settings.config.as_deref()];
-    let missing = files.into_iter().flatten().find(|file| !file.exists())?;
-    Some(format!("{} does not exist", missing.display()))
-}
-
-pub fn judge(plugin: &Plugin, release: Option<Release>, installation: &Installation) -> Test {
+pub fn judge(plugin: &Plugin, release: Option<SlurmRelease>, installation: &Installation) -> Test {
     let topic = Topic::Plugin;
     let put_in = |file: &Path| match right_line(installation) {
         Some(line) => Fix::put(file.display(), line),
@@ -144,7 +93,7 @@ mod tests {
     use super::super::test::Status;
     use super::*;
 
-    fn judged(is_required: bool, is_loaded: bool, release: Release) -> Test {
+    fn judged(is_required: bool, is_loaded: bool, release: SlurmRelease) -> Test {
         let entry = Entry {
             file: "plugstack.conf".into(),
             is_required,

@@ -3,33 +3,14 @@
 use std::path::Path;
 
 use super::test::{Fix, Test, Topic};
-use crate::cli::Node;
-use crate::slurm::{LiveConfig, SlurmError};
 
-const SLURMDBD: &str = "accounting_storage/slurmdbd";
+pub const SLURMDBD: &str = "accounting_storage/slurmdbd";
 
 pub enum Accounting {
     NotWanted,
     NotConfigured,
-    Unreachable(SlurmError),
+    Unreachable(String),
     Reachable { field: &'static str },
-}
-
-pub fn observe(node: &Node, live: &LiveConfig) -> Accounting {
-    let Some(field) = node.config.jobs.comment.slurm_name() else {
-        return Accounting::NotWanted;
-    };
-    if live.get("AccountingStorageType") != Some(SLURMDBD) {
-        return Accounting::NotConfigured;
-    }
-    // sacctmgr goes straight to slurmdbd, which a firewall may allow only from the controller.
-    match node
-        .slurm
-        .run("sacctmgr", &["--noheader", "list", "cluster"])
-    {
-        Ok(_) => Accounting::Reachable { field },
-        Err(error) => Accounting::Unreachable(error),
-    }
 }
 
 pub fn judge(accounting: &Accounting, config: &Path) -> Test {

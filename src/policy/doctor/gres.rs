@@ -5,11 +5,6 @@ use itertools::Itertools;
 use super::controller::NodeRecord;
 use super::test::{Fix, Test, Topic};
 use crate::model::{Gpu, GresLayout, Hardware, ProbeEnd, counted, fold_hostnames};
-use crate::slurm::{LiveConfig, gres};
-
-pub fn observe(live: &LiveConfig, node: &str) -> GresLayout {
-    gres::layout(&live.local_file(), node, true)
-}
 
 /// `None` where there is nothing to compare.
 pub fn judge(

@@ -1,9 +1,10 @@
 //! What slurmctld says of itself and of this node.
 
+use std::fmt::Display;
 use std::path::Path;
 
 use super::test::{Fix, Test, Topic};
-use crate::slurm::{LiveConfig, Slurm, SlurmError};
+use crate::model::LiveConfig;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct NodeRecord {
@@ -13,13 +14,8 @@ pub struct NodeRecord {
 }
 
 impl NodeRecord {
-    pub fn ask(slurm: &Slurm, node: &str) -> Result<Self, SlurmError> {
-        Ok(Self::parse(
-            &slurm.run("scontrol", &["show", "node", node])?,
-        ))
-    }
-
-    fn parse(shown: &str) -> Self {
+    /// From `scontrol show node`.
+    pub fn parse(shown: &str) -> Self {
         let list = |key| {
             let mut lines = shown.lines().map(str::trim);
             let value = lines.find_map(|line| line.strip_prefix(key));
@@ -37,19 +33,17 @@ impl NodeRecord {
     }
 }
 
-pub fn judge_silence(error: &SlurmError, config: &Path) -> Test {
-    let fix = match error {
-        SlurmError::NotInstalled(_) => {
-            Fix::in_section(config, "paths", r#"slurm-bin-dir = "/DIR/bin""#)
-        }
-        _ => Fix::run("scontrol ping"),
+pub fn judge_silence(error: impl Display, is_installed: bool, config: &Path) -> Test {
+    let fix = match is_installed {
+        false => Fix::in_section(config, "paths", r#"slurm-bin-dir = "/DIR/bin""#),
+        true => Fix::run("scontrol ping"),
     };
     Test::fail(Topic::Slurm, error, fix)
 }
 
 pub fn judge(
     live: &LiveConfig,
-    record: &Result<NodeRecord, SlurmError>,
+    record: &Result<NodeRecord, impl Display>,
     node: &str,
     has_gpus: bool,
 ) -> Test {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::test::{Fix, Test, Topic};
+use crate::model::LiveConfig;
 use crate::model::config::Timeouts;
-use crate::slurm::LiveConfig;
 
 const WANTED: [&str; 2] = ["Alloc", "DeferBatch"];
 /// How Slurm shows "no limit".

@@ -1,44 +1,24 @@
-//! `gpuvet doctor`: whether this node is really protected.
-//!
-//! Each topic has a file. Its `observe` gathers facts, and its `judge` is a pure function of them.
-//! Only the test job changes anything.
+//! `gpuvet doctor`: gathers facts for `policy::doctor` to judge. Only the test job changes anything.
 
-mod accounting;
-mod configuration;
-mod controller;
-mod driver;
-mod gres;
 mod hooks;
-mod host_root;
-mod installation;
-mod kernel_log;
-mod mode;
-mod overrides;
+mod node;
 mod plugin;
-mod power_saving;
-mod prolog_flags;
-mod report;
-mod site_commands;
-mod slurm_conf;
-mod state_dir;
-mod test;
+mod slurm;
 mod test_job;
-mod watcher;
 
 use std::path::PathBuf;
 
 use anyhow::bail;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
-use crate::cli::Node;
-use crate::cli::{Common, Exit, Outcome};
-use crate::model::{Hardware, Observation};
+use super::{Common, Exit, Node, Outcome};
+use crate::hooks::watcher;
+use crate::model::{Hardware, LiveConfig, Observation};
 use crate::policy::Event;
-use crate::slurm::LiveConfig;
-use controller::NodeRecord;
-use installation::Installation;
-use report::Report;
-use test::{Status, Test, Topic};
+use crate::policy::doctor::{self, Installation, Status, Test, Topic};
+use crate::reports::doctor::Report;
+use crate::slurm::{SlurmError, gres};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -52,11 +32,11 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
     let name = common.options.node();
-    let installation = Installation::find(&common.options);
+    let installation = node::installation(&common.options);
     let loaded = common.options.load();
-    let mut tests = vec![configuration::judge(
+    let mut tests = vec![doctor::configuration::judge(
         &installation.config,
-        configuration::observe(&installation.config, &loaded),
+        node::config_file(&installation.config, &loaded),
     )];
 
     // Without a configuration there is no telling which files and commands to test.
@@ -64,10 +44,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
     if let Ok(config) = loaded {
         let node = Node::open(name.clone(), config);
         let (config, file) = (&node.config, &installation.config);
-        tests.extend(overrides::judge(&config.unmatched, &name, file));
-        let observation = match host_root::observe(&config.paths) {
+        tests.extend(doctor::overrides::judge(&config.unmatched, &name, file));
+        let observation = match node::missing_under_host_root(&config.paths) {
             Some(missing) => {
-                tests.push(host_root::judge(missing, &config.paths, file));
+                tests.push(doctor::host_root::judge(missing, &config.paths, file));
                 None
             }
             None => node.inspect(Event::Survey)?.task.observation,
@@ -100,27 +80,32 @@ fn test_node(
     observation: &Observation,
     installation: &Installation,
 ) -> anyhow::Result<Vec<Test>> {
-    let state_dir = state_dir::observe(node);
+    let state_dir = node::state_dir(node);
     let is_shut_out = state_dir.write_error.is_some() || observation.log.unreadable.is_some();
     if is_shut_out && !rustix::process::geteuid().is_root() {
         bail!("this user cannot reach the kernel log or the state, as the hooks do; run as root");
     }
 
     let (file, policy) = (&installation.config, node.config.policy());
-    let mut tests = mode::judge(&policy, node.state.pause, Timestamp::now(), file);
-    let commands = site_commands::observe(&node.config);
-    tests.extend(
-        commands
-            .iter()
-            .map(|command| site_commands::judge(command, file)),
-    );
-    tests.push(state_dir::judge(&state_dir, &node.name, file));
-    tests.extend(kernel_log::judge(&kernel_log::observe(
+    let (now, zone) = (Timestamp::now(), TimeZone::system());
+    let mut tests = doctor::mode::judge(&policy, node.state.pause, now, &zone, file);
+    tests.extend(doctor::site_commands::judge(
+        &node.config,
+        node::condition,
+        file,
+    ));
+    tests.push(doctor::state_dir::judge(&state_dir, &node.name, file));
+    tests.extend(doctor::kernel_log::judge(&node::kernel_log(
         &node.config.paths,
         observation,
     )));
-    tests.push(watcher::judge(node));
-    tests.extend(driver::judge(observation.hardware.as_ref(), file));
+    let is_watched = watcher::is_running(&node.config.paths);
+    tests.push(doctor::watcher::judge(
+        is_watched,
+        &node.state,
+        &node.config,
+    ));
+    tests.extend(doctor::driver::judge(observation.hardware.as_ref(), file));
     Ok(tests)
 }
 
@@ -133,39 +118,54 @@ fn test_slurm(
 ) -> Vec<Test> {
     let live = match LiveConfig::ask(&node.slurm) {
         Ok(live) => live,
-        Err(error) => return vec![controller::judge_silence(&error, &installation.config)],
+        Err(error) => {
+            let is_installed = !matches!(error, SlurmError::NotInstalled(_));
+            return vec![doctor::controller::judge_silence(
+                error,
+                is_installed,
+                &installation.config,
+            )];
+        }
     };
-    let record = NodeRecord::ask(&node.slurm, &node.name);
+    let record = slurm::node_record(node);
     let expects_gpus = observation.is_some();
-    let mut tests = vec![controller::judge(&live, &record, &node.name, expects_gpus)];
+    let mut tests = vec![doctor::controller::judge(
+        &live,
+        &record,
+        &node.name,
+        expects_gpus,
+    )];
 
     let plugin = plugin::observe(&node.slurm, &live);
-    tests.push(plugin::judge(&plugin, live.release(), installation));
+    tests.push(doctor::plugin::judge(&plugin, live.release(), installation));
     let Ok(record) = record else {
         // A login node runs no hooks.
         return tests;
     };
 
     let mut programs = hooks::observe(&live, &node.config.paths);
-    tests.extend(prolog_flags::judge(&live, &node.config.timeouts));
-    let suspend_time = power_saving::observe(&node.slurm, &live, &record).filter(|_| expects_gpus);
-    tests.extend(suspend_time.map(|time| power_saving::judge(time, &live, &record, &node.name)));
+    tests.extend(doctor::prolog_flags::judge(&live, &node.config.timeouts));
+    let suspend_time = slurm::suspend_time(&node.slurm, &live, &record).filter(|_| expects_gpus);
+    tests.extend(
+        suspend_time.map(|time| doctor::power_saving::judge(time, &live, &record, &node.name)),
+    );
     // A repair keeps us from looking at the GPUs, which is not the same as there being none.
     let no_gpus = Hardware::default();
     if let Some(hardware) = observation.map_or(Some(&no_gpus), |seen| seen.hardware.as_ref()) {
-        let layout = gres::observe(&live, &node.name);
-        tests.extend(gres::judge(&record, &layout, hardware, &node.name));
+        let layout = gres::layout(&live.local_file(), &node.name, true);
+        tests.extend(doctor::gres::judge(&record, &layout, hardware, &node.name));
     }
     let given = std::env::var_os("SLURM_CONF")
         .filter(|_| expects_gpus)
         .map(PathBuf::from);
-    tests.extend(slurm_conf::judge(
+    tests.extend(doctor::slurm_conf::judge(
         given.as_deref(),
-        node,
+        &node.config.paths,
+        &node.state,
         &installation.config,
     ));
-    tests.push(accounting::judge(
-        &accounting::observe(node, &live),
+    tests.push(doctor::accounting::judge(
+        &slurm::accounting(node, &live),
         &installation.config,
     ));
 
@@ -173,7 +173,7 @@ fn test_slurm(
         Some(options) if expects_gpus => {
             let trial = test_job::run(node, &record, plugin.is_loaded, options);
             programs.seen_running = trial.hooks_that_ran();
-            tests.push(test_job::judge(&trial, &node.name));
+            tests.push(doctor::test_job::judge(&trial, &node.name));
         }
         Some(_) => tests.push(Test::skip(
             Topic::TestJob,
@@ -184,6 +184,6 @@ fn test_slurm(
             "add --test-job to prove that slurmd runs the hooks",
         )),
     }
-    tests.extend(hooks::judge(&programs, &live, installation));
+    tests.extend(doctor::hooks::judge(&programs, &live, installation));
     tests
 }

@@ -2,21 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use rustix::fs::Access;
-
-use super::configuration::exposure;
 use super::test::{Fix, Test, Topic, quoted};
 use crate::model::config::{Allow, Config};
 
 const RESET: &str = "repair.reset-command";
 
-pub struct SiteCommand<'a> {
+struct SiteCommand<'a> {
     setting: &'static str,
     program: &'a Path,
     condition: Condition,
 }
 
-enum Condition {
+pub enum Condition {
     Sound,
     Missing,
     NotExecutable,
@@ -24,7 +21,7 @@ enum Condition {
     Exposed(PathBuf),
 }
 
-pub fn observe(config: &Config) -> Vec<SiteCommand<'_>> {
+pub fn judge(config: &Config, condition: fn(&Path) -> Condition, file: &Path) -> Vec<Test> {
     let repair = &config.repair;
     let settings = [
         ("drain.command", config.drain.command.as_ref()),
@@ -45,24 +42,11 @@ pub fn observe(config: &Config) -> Vec<SiteCommand<'_>> {
             && repair.allow == Allow::None
             && !matches!(command.condition, Condition::Exposed(_))
     };
-    commands.filter(|command| !is_unneeded(command)).collect()
+    let needed = commands.filter(|command| !is_unneeded(command));
+    needed.map(|command| judge_one(&command, file)).collect()
 }
 
-fn condition(program: &Path) -> Condition {
-    let Some(file) = program.canonicalize().ok().filter(|file| file.is_file()) else {
-        return Condition::Missing;
-    };
-    // A link can be replaced too.
-    if let Some(exposed) = exposure(&file).or_else(|| exposure(program)) {
-        Condition::Exposed(exposed.to_owned())
-    } else if rustix::fs::access(program, Access::EXEC_OK).is_err() {
-        Condition::NotExecutable
-    } else {
-        Condition::Sound
-    }
-}
-
-pub fn judge(command: &SiteCommand, config: &Path) -> Test {
+fn judge_one(command: &SiteCommand, config: &Path) -> Test {
     let SiteCommand {
         setting,
         program,

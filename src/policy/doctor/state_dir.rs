@@ -1,12 +1,9 @@
 //! Whether a hold can be saved, and would still be there after a reboot.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, path};
 
-use super::configuration::others_can_write;
 use super::test::{Fix, Test, Topic, quoted};
-use crate::cli::Node;
 
 const IN_MEMORY: [&str; 4] = ["tmpfs", "ramfs", "rootfs", "devtmpfs"];
 const ON_THE_NETWORK: [&str; 8] = [
@@ -15,38 +12,16 @@ const ON_THE_NETWORK: [&str; 8] = [
 
 #[derive(Default)]
 pub struct StateDir {
-    path: PathBuf,
+    pub path: PathBuf,
     pub write_error: Option<io::Error>,
-    is_exposed: bool,
+    pub is_exposed: bool,
     /// What is wrong with the state that is there.
-    damage: Option<String>,
-    file_system: Option<String>,
-}
-
-pub fn observe(node: &Node) -> StateDir {
-    let paths = &node.config.paths;
-    let path = path::absolute(&paths.state_dir).unwrap_or_default();
-    // The first hook makes the directory, so until then its nearest ancestor stands in for it.
-    let existing = path.ancestors().find_map(|dir| dir.canonicalize().ok());
-    let existing = existing.unwrap_or_default();
-    let mounts = fs::read_to_string(paths.on_host("proc/self/mounts")).unwrap_or_default();
-    StateDir {
-        write_error: try_writing(&existing).err(),
-        is_exposed: others_can_write(&path),
-        damage: node.troubles.first().map(ToString::to_string),
-        file_system: file_system_of(&existing, &mounts).map(str::to_owned),
-        path,
-    }
-}
-
-fn try_writing(dir: &Path) -> io::Result<()> {
-    let mut file = tempfile::tempfile_in(dir)?;
-    file.write_all(b"gpuvet")?;
-    file.sync_data()
+    pub damage: Option<String>,
+    pub file_system: Option<String>,
 }
 
 /// The deepest mount above `path`. Of two at one place, the later hides the earlier.
-fn file_system_of<'a>(path: &Path, mounts: &'a str) -> Option<&'a str> {
+pub fn file_system_of<'a>(path: &Path, mounts: &'a str) -> Option<&'a str> {
     let mounts = mounts.lines().filter_map(|line| {
         let mut fields = line.split(' ').skip(1);
         Some((fields.next()?.replace(r"\040", " "), fields.next()?))

@@ -6,22 +6,12 @@ use itertools::Itertools;
 
 use super::controller::NodeRecord;
 use super::test::{Fix, Test, Topic};
-use crate::model::Hostlist;
-use crate::slurm::{LiveConfig, Release, Slurm};
+use crate::model::{Hostlist, LiveConfig, SlurmRelease};
 
-const HAS_EXCLUDED_STATES: Release = (23, 2);
-
-/// After how many idle seconds Slurm switches the node off, if it ever does.
-pub fn observe(slurm: &Slurm, live: &LiveConfig, record: &NodeRecord) -> Option<u64> {
-    live.get("SuspendProgram")?;
-    let shown = (record.partitions.iter())
-        .filter_map(|name| slurm.run("scontrol", &["show", "partition", name]).ok())
-        .join("\n");
-    suspend_time(&shown, live.seconds("SuspendTime"))
-}
+const HAS_EXCLUDED_STATES: SlurmRelease = (23, 2);
 
 /// The longest time that any of the node's partitions sets outranks the cluster's.
-fn suspend_time(partitions: &str, global: Option<u64>) -> Option<u64> {
+pub fn suspend_time(partitions: &str, global: Option<u64>) -> Option<u64> {
     let words = partitions.split_whitespace();
     let times = words.filter_map(|word| word.strip_prefix("SuspendTime="));
     // Any other word than "GLOBAL" is "INFINITE".

@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::test::{Status, Test, Topic};
-use crate::cli::output::{BAD, FAINT, GOOD, STRONG, WARNING};
+use super::style::{BAD, FAINT, GOOD, STRONG, WARNING};
 use crate::model::{counted, printable};
+use crate::policy::doctor::{Status, Test, Topic};
 
 #[derive(Serialize)]
 pub struct Report {

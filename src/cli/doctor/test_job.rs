@@ -1,42 +1,20 @@
-//! A real job on this node, and the traces that the hooks leave of it.
-//!
-//! This is the only test that runs in slurmd's own context: with its copy of slurm.conf, its
-//! environment and its SELinux domain.
+//! Runs a real job on this node, and looks for the traces that the hooks leave of it.
 
 use std::fs;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::controller::NodeRecord;
-use super::test::{Fix, Test, Topic, quoted};
 use crate::cli::Node;
-use crate::hooks::Hook;
 use crate::host::Deadline;
 use crate::host::store::{Store, history};
 use crate::model::{Doubt, JobId, Record, Run};
+use crate::policy::doctor::controller::NodeRecord;
+use crate::policy::doctor::test_job::Trial;
 
 /// The job waits up to 30 s for the node, and Slurm ends it after a minute.
 const SRUN_LIMIT: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(100);
-
-pub struct Trial {
-    /// The job, or why it did not run.
-    job: Result<JobId, String>,
-    prolog_ran: bool,
-    epilog_ran: bool,
-    hooks_were_blind: bool,
-    plugin_was_silent: bool,
-    selinux_enforces: bool,
-}
-
-impl Trial {
-    pub fn hooks_that_ran(&self) -> Vec<Hook> {
-        let prolog = self.prolog_ran.then_some(Hook::Prolog);
-        let epilog = self.epilog_ran.then_some(Hook::Epilog);
-        prolog.into_iter().chain(epilog).collect()
-    }
-}
 
 pub fn run(node: &Node, record: &NodeRecord, has_plugin: bool, options: &[String]) -> Trial {
     let began = Timestamp::now();
@@ -128,65 +106,4 @@ fn in_history(store: &Store, job: JobId, since: Timestamp) -> Option<Run> {
             Record::RunEnded { run, .. } if run.job == job && entry.time >= since => Some(run),
             _ => None,
         })
-}
-
-pub fn judge(trial: &Trial, node: &str) -> Test {
-    let fail = |message: String, command: &str| {
-        let denials = "ausearch -m avc -ts recent | audit2why";
-        let command = if trial.selinux_enforces {
-            denials
-        } else {
-            command
-        };
-        Test::fail(Topic::TestJob, message, Fix::run(command))
-    };
-    let job = match &trial.job {
-        Ok(job) => job,
-        Err(why) => {
-            let show = format!("scontrol show node {}", quoted(node));
-            return fail(format!("the job did not run: {why}"), &show);
-        }
-    };
-    let unseen = match (trial.prolog_ran, trial.epilog_ran) {
-        (true, true) => None,
-        (true, false) => Some("gpuvet-epilog"),
-        (false, true) => Some("gpuvet-prolog"),
-        (false, false) => Some("either hook"),
-    };
-
-    if let Some(hook) = unseen {
-        let message = format!("job {job} ran, but this node's state has no trace of {hook}");
-        fail(message, "scontrol reconfigure")
-    } else if trial.hooks_were_blind {
-        let message = "under slurmd, the hooks cannot read NVML or the kernel log".into();
-        fail(message, "journalctl -t gpuvet -n 5")
-    } else if trial.plugin_was_silent {
-        let message = format!("the plugin did not answer in job {job}; slurmd's log says why");
-        fail(message, "systemctl restart slurmd")
-    } else {
-        let message = format!("slurmd ran the prolog and the epilog for job {job}");
-        Test::ok(Topic::TestJob, message)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::test::Status;
-    use super::*;
-
-    #[test]
-    fn a_blind_hook_under_selinux_points_to_the_denials() {
-        let trial = Trial {
-            job: Ok(JobId(7)),
-            prolog_ran: true,
-            epilog_ran: true,
-            hooks_were_blind: true,
-            plugin_was_silent: false,
-            selinux_enforces: true,
-        };
-        assert_eq!(
-            judge(&trial, "n1").gist(),
-            (Status::Fail, "ausearch -m avc -ts recent | audit2why")
-        );
-    }
 }
