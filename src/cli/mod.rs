@@ -6,6 +6,7 @@ mod clear;
 mod doctor;
 mod fleet;
 mod generate;
+mod help;
 mod history;
 mod job;
 mod node;
@@ -21,7 +22,7 @@ mod views;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::hooks::step;
 use crate::host::NodeOptions;
@@ -49,13 +50,13 @@ struct Common {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Judge this node as a prolog would, and change nothing
+    /// Check this node as the prolog would, and change nothing
     Check(check::Arguments),
-    /// Check this node, and then put its idle GPUs, or this job's, to work
+    /// Test this job's GPUs, or this node's idle ones, with real work
     Test(test::Arguments),
-    /// Show what holds this node, since when, and what happens next
+    /// Show what keeps jobs off this node, since when, and what happens next
     Status,
-    /// List the cluster's nodes that are out or ailing, from any machine
+    /// List the cluster's nodes that are drained or have warnings, from any machine
     Nodes(nodes::Arguments),
     /// Say whether a GPU killed a job
     Job(job::Arguments),
@@ -65,11 +66,11 @@ enum Command {
     History(history::Arguments),
     /// Reset the GPUs or reboot, then verify and resume the node
     Repair(repair::Arguments),
-    /// End this node's holds, once a person has dealt with them
+    /// Forget this node's faults, once a person has dealt with them
     Clear(clear::Arguments),
-    /// Put this node in dry-run mode for a while, for planned work
+    /// Only log faults on this node for a while, for planned work
     Pause(pause::Arguments),
-    /// Print all that a verdict depends on, as JSON for `check --from`
+    /// Print this node's readings and state as JSON, for --from on another machine
     Snapshot,
     /// Show each NVLink's state, speed, far end and errors
     Links(views::Source),
@@ -106,7 +107,9 @@ enum Exit {
 type Outcome = anyhow::Result<Exit>;
 
 pub fn main() -> ExitCode {
-    let Cli { command, common } = Cli::parse();
+    let matches = help::grouped(Cli::command()).get_matches();
+    let Cli { command, common } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = match command {
         Command::Check(arguments) => check::run(&arguments, &common),
         Command::Test(arguments) => test::run(&arguments, &common),

@@ -11,10 +11,9 @@ fn every_command_in_the_help_has_a_page_and_completes() {
     run(gpuvet(&["generate"]).arg(share.path())).success();
 
     let help = run(&mut gpuvet(&["--help"])).success();
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let listed = help.lines().take_while(|line| *line != "Options:");
     let mut commands: Vec<&str> = listed
-        .map_while(|line| line.split_whitespace().next())
-        .filter(|&command| command != "help")
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .collect();
     commands.sort_unstable();
     assert!(commands.contains(&"doctor"), "{help}");
