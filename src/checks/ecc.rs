@@ -63,7 +63,7 @@ fn uncorrectable_errors(gpu: &Gpu, node: &Node) -> RuleResult {
         .and_then(|known| known.counts.uncorrectable_errors)
     {
         Some(before) if now > before => Problem::new("new uncorrectable errors")
-            .detail(format!("{} since the last look", now - before))
+            .detail(format!("{} since the last check", now - before))
             .drain(Drain::event(Remedy::Reset).killing_jobs()),
         _ => Ok(Outcome::Good),
     }

@@ -40,7 +40,7 @@ fn growth(gpu: &Gpu, node: &Node) -> RuleResult {
         };
         let place = locate(gpu, &[link], node);
         let problem = Problem::new(format!("link {link} {what}"))
-            .detail(format!("{added} since the last look; {place}"));
+            .detail(format!("{added} since the last check; {place}"));
         return match counter {
             LinkCounter::FailedRecoveries => {
                 problem.drain(Drain::event(Remedy::Reset).killing_jobs())

@@ -67,7 +67,7 @@ fn rehearse(node: &Node) -> Report {
     if let (Some(_), Some(RepairStep::Begin(method))) =
         (blocker(&process), process.task.repair_step)
     {
-        steps.push(format!("run a {method}, once nothing is in the way"));
+        steps.push(format!("run a {method}, once it is able to start"));
     }
     let outcome = match blocker(&process) {
         Some(blocker) => format!("dry run, nothing changed; it could not start now: {blocker}"),

@@ -150,7 +150,7 @@ impl fmt::Display for Status {
         match self.last_look {
             Some(time) => writeln!(
                 f,
-                " (last looked at {}, {} running, {})",
+                " (last checked {}, {} running, {})",
                 local_time(time),
                 counted(self.jobs.len(), "job"),
                 if self.watched {

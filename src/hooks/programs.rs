@@ -42,11 +42,11 @@ impl Hook {
         let (name, about) = match self {
             Self::Prolog => (
                 "gpuvet-prolog",
-                "Slurm's Prolog: judges the GPUs, and sends the job elsewhere if they are bad",
+                "Slurm's Prolog: checks the GPUs, and sends the job elsewhere if they are bad",
             ),
             Self::Epilog => (
                 "gpuvet-epilog",
-                "Slurm's Epilog: judges the GPUs, and records whether one killed the job",
+                "Slurm's Epilog: checks the GPUs, and records whether one killed the job",
             ),
             Self::HealthCheck => (
                 "gpuvet-healthcheck",
@@ -133,7 +133,7 @@ fn rehearse(event: Event, real: Real) -> Vec<String> {
             format!("outside dry-run mode, {node} would be held for \"{reason}\"")
         }
         _ if process.task.observation.is_none() && process.task.blocker.is_none() => {
-            format!("no GPU was looked at, so {node} would pass")
+            format!("no GPU was checked, so {node} would pass")
         }
         _ => format!("{node} would pass"),
     });

@@ -276,7 +276,12 @@ impl Symptom {
         let event = self.logged.filter(|logged| logged.name.code.is_some());
         let event = event.map(|logged| format!("{}, ", logged.name));
         let detail = self.detail.as_ref().map(|detail| format!("; {detail}"));
-        let parts = [gpu, event, Some(self.summary.clone()), detail];
+        let summary = match self.signal {
+            // Its summaries, such as "not loaded", say nothing without their subject.
+            Signal::Driver => self.headline(),
+            _ => self.summary.clone(),
+        };
+        let parts = [gpu, event, Some(summary), detail];
         parts.into_iter().flatten().collect()
     }
 }

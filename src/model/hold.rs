@@ -78,7 +78,7 @@ pub struct ControllerStart(pub String);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 pub enum Release {
-    #[strum(to_string = "a later reading was good")]
+    #[strum(to_string = "a later check found the fault gone")]
     GoodReading,
     #[strum(to_string = "the node rebooted")]
     Rebooted,
@@ -92,7 +92,7 @@ pub enum Release {
     Cleared,
     #[strum(to_string = "its check is disabled")]
     CheckDisabled,
-    #[strum(to_string = "the dry run ended")]
+    #[strum(to_string = "it dates from dry-run mode or a pause, which is now over")]
     DryRunEnded,
 }
 

@@ -78,14 +78,14 @@ impl std::fmt::Display for Record {
                     .try_for_each(|detail| write!(f, "; {detail}"))
             }
             Self::Released { hold, why, .. } => {
-                write!(f, "hold ended, as {why}: {}", hold.symptom.headline())
+                write!(f, "hold ended because {why}: {}", hold.symptom.headline())
             }
             Self::Warned { symptom } => write!(f, "warning: {}", symptom.message()),
             Self::Drained { reason } => write!(f, "drained with the reason \"{reason}\""),
             Self::Resumed => write!(f, "resumed"),
             Self::Storm { reason } => write!(
                 f,
-                "storm: drain.budget is spent, so not drained for \"{reason}\""
+                "storm: too many nodes are out (drain.budget), so this one was not drained for \"{reason}\""
             ),
             Self::RepairBegan { method } => write!(f, "{method} began"),
             Self::RepairEnded {
@@ -98,8 +98,11 @@ impl std::fmt::Display for Record {
             } => write!(f, "{method} did not help: {failure}"),
             Self::Paused { until } => write!(f, "paused until {until:.0}"),
             Self::Stopped { job, step } => match step {
-                Some(step) => write!(f, "step {job}.{step} was stopped, as its GPU had failed"),
-                None => write!(f, "job {job} was stopped, as its GPU had failed"),
+                Some(step) => write!(
+                    f,
+                    "step {job}.{step} was stopped because its GPU had failed"
+                ),
+                None => write!(f, "job {job} was stopped because its GPU had failed"),
             },
             Self::Killed { gpu, process } => {
                 write!(f, "killed a leftover process on {gpu}: {process}")

@@ -25,8 +25,12 @@ pub fn next(
                 "the health check resumes the node".into()
             }
             _ if !state.awaits_resume() => return None,
-            Some(Blocker::DryRun) => "nothing: dry-run mode resumes no node".into(),
-            Some(Blocker::ResumeIsOff) => "nothing, as repair.resume is off".into(),
+            Some(Blocker::DryRun) => {
+                "the node stays drained, because dry-run mode resumes no node".into()
+            }
+            Some(Blocker::ResumeIsOff) => {
+                "the node stays drained, because repair.resume is off".into()
+            }
             Some(Blocker::Blind) => {
                 "the health check resumes the node once it can read NVML and the kernel log".into()
             }
@@ -38,11 +42,13 @@ pub fn next(
     let unaided = |next: &str| Some((next.into(), None));
     let next = match (task.repair_step, &task.blocker) {
         (_, Some(Blocker::DryRun)) => {
-            return unaided("nothing: in dry-run mode, holds keep no job away");
+            return unaided(
+                "gpuvet keeps no job off the node while it is paused or in dry-run mode",
+            );
         }
         (_, Some(Blocker::RepairIsRunning)) => return unaided("a repair is running now"),
         _ if hold.status == DrainStatus::Withheld => {
-            let next = "the node takes jobs until drain.budget has room, and then drains";
+            let next = "too many nodes are out, so this one takes jobs until drain.budget has room";
             let command = "sinfo -R, to see what the drained nodes have in common";
             return Some((next.into(), Some(command.into())));
         }
@@ -57,16 +63,16 @@ pub fn next(
             "the next hook drains the node".into()
         }
         (Some(RepairStep::Begin(method)), blocker) => match blocker {
-            Some(Blocker::NotAllowed(_)) => "nothing, until a person acts".into(),
+            Some(Blocker::NotAllowed(_)) => "the node waits for an administrator".into(),
             None | Some(Blocker::Jobs(_)) => {
                 format!("the health check starts a {method} once no job is left")
             }
             Some(blocker) => format!("no {method} yet: {blocker}"),
         },
         _ if hold.drain.remedy == Remedy::Wait => {
-            "the health check ends the hold once the node reads well".into()
+            "the health check ends the hold once it finds the fault gone".into()
         }
-        _ => "nothing, until a person acts".into(),
+        _ => "the node waits for an administrator".into(),
     };
     Some((next, Some(next_command(hold))))
 }
@@ -75,7 +81,7 @@ pub fn next_command(hold: &Hold) -> String {
     match (hold.drain.remedy, hold.drain.evidence) {
         _ if hold.under_repair => "gpuvet repair, to finish the repair that has begun",
         _ if hold.symptom.signal == Signal::Mig => {
-            "nvidia-smi mig, to create the instances again; a good reading ends the hold"
+            "nvidia-smi mig, to create the instances again; the hold ends when a check finds the fault gone"
         }
         _ if hold.symptom.signal.check() == Check::Settings => {
             "nvidia-smi -q, to see the setting; restore it, or correct [expect]"
@@ -86,16 +92,16 @@ pub fn next_command(hold: &Hold) -> String {
         _ if hold.symptom.signal == Signal::Site => {
             "the site's check, by hand; the hold ends when it passes"
         }
-        (Remedy::Wait, _) => "nothing yet; if it lasts, look at the driver and the Fabric Manager",
+        (Remedy::Wait, _) => "gpuvet check, in a few minutes; if the fault lasts, look at the driver and the Fabric Manager",
         (Remedy::Reset, _) => "gpuvet repair, once its jobs have ended",
         (Remedy::Reboot, _) => "gpuvet repair, which reboots it, once its jobs have ended",
         (Remedy::Service, Evidence::Live) => match hold.symptom.signal {
             // These come to need service only as a wait that is overdue.
             Signal::FabricManager | Signal::Fabric | Signal::Links => {
-                "systemctl status nvidia-fabricmanager, or its like on a rack's switches; \
-                 a good reading ends the hold"
+                "systemctl status nvidia-fabricmanager, here or on a rack's switches; \
+                 the hold ends when a check finds the fault gone"
             }
-            _ => "gpuvet bundle, for the vendor; a good reading ends the hold",
+            _ => "gpuvet bundle, for the vendor; the hold ends when a check finds the fault gone",
         },
         (Remedy::Service, Evidence::Event) => {
             "gpuvet bundle, for the vendor; after the service, gpuvet clear"

@@ -82,7 +82,7 @@ pub enum Blocker {
     Jobs(String),
     #[error("repair.allow does not permit a {0}")]
     NotAllowed(RepairMethod),
-    #[error("more than drain.budget nodes are out, so the cause may be common")]
+    #[error("more than drain.budget nodes are out, so they may share one cause")]
     TooManyOut,
     #[error("repair.resume is off")]
     ResumeIsOff,

@@ -86,7 +86,7 @@ impl Line {
 
     fn withheld(hold: &Hold, runs: &[Run]) -> Self {
         let mut line = Self::warning(&hold.symptom, &hold.raised, runs);
-        line.message += "; no drain while drain.budget is spent";
+        line.message += "; not drained, because too many nodes are out (drain.budget)";
         line
     }
 
@@ -293,14 +293,14 @@ fn good_news(check: Check) -> &'static str {
         Check::Nvlink => "no expected link is down",
         Check::NvlinkErrors => "no new link errors",
         Check::Fabric => "up and healthy",
-        Check::Remap => "none pending or failed",
+        Check::Remap => "no memory row remap pending or failed",
         Check::Ecc => "no new memory errors",
-        Check::Recovery => "none asked for",
+        Check::Recovery => "the driver asks for no reset or reboot",
         Check::Xid => "no new fault in the kernel log",
         Check::Test => "real work came out right",
         Check::Thermal => "no slowdown",
-        Check::Pcie => "no worse than before",
-        Check::Processes => "none left over",
+        Check::Pcie => "links no slower than before",
+        Check::Processes => "no process left over",
         Check::Settings => "as expected",
         Check::Site => "passed",
     }

@@ -21,7 +21,7 @@ fn it_tells_a_fault_from_start_to_end_with_the_drivers_own_line() {
 
     let latest = node.run(&["history", "-n", "2"]).success();
     assert_eq!(latest.lines().count(), 2);
-    assert_says(&latest, "hold ended, as the node rebooted: Xid 79 GPU3");
+    assert_says(&latest, "hold ended because the node rebooted: Xid 79 GPU3");
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn it_says_what_holds_the_node_since_when_and_what_to_run() {
 
     let text = status(&node);
     assert_says(&text, "Slurm: drained: gpuvet: Xid 79 GPU3");
-    assert_says(&text, "Next:  nothing, until a person acts");
+    assert_says(&text, "Next:  the node waits for an administrator");
     assert_says(&text, "Run:   gpuvet repair, which reboots it");
     node.configure("repair.allow = 'reboot'");
     assert_says(&status(&node), "the health check starts a reboot");
@@ -102,7 +102,7 @@ fn a_healed_node_that_will_not_resume_by_itself_says_how() {
 
     assert!(controller.reason().is_some());
     let text = status(&node);
-    assert_says(&text, "nothing, as repair.resume is off");
+    assert_says(&text, "stays drained, because repair.resume is off");
     assert_says(&text, "Run:   scontrol update nodename=n1 state=resume");
 
     node.configure("repair.resume = true\npaths.nvml-library = '/nonexistent/libnvidia-ml.so.1'");

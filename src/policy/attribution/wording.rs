@@ -39,7 +39,7 @@ const LOOK_FOR_A_BUG: &str =
     "Unless another node reports a fault, look for a bug, for example with compute-sanitizer.";
 const ANY_CAUSE: &str = "it can come from a program, a neighbouring job or the GPU";
 const ONLY_INFERRED: &str = "gpuvet inferred this fault, and the driver did not report it";
-const ANY_VICTIM: &str = "it is no program's doing, but it may not have touched this job's GPUs";
+const ANY_VICTIM: &str = "programs do not cause it, but it may not have affected this job's GPUs";
 
 /// What hit the job, and whose fault it is.
 pub fn verdict(run: &Run, news: &JobError, setting: &Setting) -> Vec<String> {
@@ -64,7 +64,7 @@ pub fn verdict(run: &Run, news: &JobError, setting: &Setting) -> Vec<String> {
                 Some(doubt) => doubt.to_string(),
                 None => ANY_CAUSE.to_owned(),
             };
-            let advice = format!("Whose fault this is cannot be told: {why}. {details}");
+            let advice = format!("gpuvet cannot tell whose fault this is: {why}. {details}");
             (vec![what], advice)
         }
     };

@@ -31,7 +31,7 @@ pub fn judge(
         (0, 0) => return None,
         (0, _) => Test::warn(
             Topic::Gres,
-            format!("{counts}, so a fault is charged to every job on the node"),
+            format!("{counts}, so a fault is reported to every job on the node"),
             declare(),
         ),
         _ if declared > present => Test::fail(

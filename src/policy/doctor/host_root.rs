@@ -9,7 +9,9 @@ pub fn judge(missing: &str, paths: &Paths, config: &Path) -> Test {
     let root = paths.host_root.display();
     Test::warn(
         Topic::HostRoot,
-        format!("{root} has no {missing}, so it holds no node, and no GPU is checked"),
+        format!(
+            "{root} has no {missing}, so it is not a node's root directory, and no GPU is checked"
+        ),
         Fix::in_section(config, "paths", r#"host-root = "/""#),
     )
 }

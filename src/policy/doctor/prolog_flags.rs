@@ -30,10 +30,10 @@ fn judge_flags(flags: &[&str]) -> Test {
         Fix::in_slurm_conf(format!("PrologFlags={flags}"))
     };
     if !has("Alloc") {
-        let message = "without Alloc, a job starts before all its nodes have been judged";
+        let message = "without Alloc, a job starts before all its nodes have been checked";
         Test::fail(topic, message, fix_without("NoHold"))
     } else if has("NoHold") {
-        let message = "with NoHold, salloc hands over nodes that have not been judged yet";
+        let message = "with NoHold, salloc hands over nodes that have not been checked yet";
         Test::warn(topic, message, fix_without("NoHold"))
     } else if !has("DeferBatch") {
         let message = "without DeferBatch, a batch script starts once its first node has passed";

@@ -96,7 +96,8 @@ impl Report {
             }
             _ if was_turned_away => "was turned away by a faulty node before it started".into(),
             (Cause::Application, Source::Accounting) => {
-                "met a GPU error that programs cause, and no node has recorded a fault".into()
+                "had a GPU error of a kind that programs cause, and no node has recorded a fault"
+                    .into()
             }
             (_, Source::Accounting) if was_hit_before => {
                 "a GPU fault hit an earlier run; none is recorded for the latest".into()
@@ -108,9 +109,11 @@ impl Report {
                 "unknown; its comment has no GPU fault so far, which does not rule one out".into()
             }
             (Cause::Application, _) => {
-                "met only GPU errors that programs cause, on this node".into()
+                "its only GPU errors on this node are of a kind that programs cause".into()
             }
-            (Cause::None, _) => "no GPU error that kills jobs touched it on this node".into(),
+            (Cause::None, _) => {
+                "its GPUs on this node had no error that could have killed it".into()
+            }
             (Cause::Unknown, _) => {
                 "unknown; the evidence on this node does not say whose fault it was".into()
             }
@@ -216,9 +219,12 @@ impl fmt::Display for RunReport {
         self.doubt
             .iter()
             .try_for_each(|why| detail("Caveat:", why))?;
-        self.gpu_hours
-            .iter()
-            .try_for_each(|hours| detail("At stake:", &format_args!("{hours:.1} GPU-hours")))
+        self.gpu_hours.iter().try_for_each(|hours| {
+            detail(
+                "At stake:",
+                &format_args!("{hours:.1} GPU-hours, from the run's start to the fault"),
+            )
+        })
     }
 }
 

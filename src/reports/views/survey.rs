@@ -98,7 +98,9 @@ impl<'a> Survey<'a> {
         match &hardware.probe.end {
             _ if !hardware.probe.gpus.is_empty() => None,
             ProbeEnd::NotNeeded | ProbeEnd::Finished if hardware.probe.hidden.is_empty() => None,
-            ProbeEnd::NotNeeded | ProbeEnd::Finished => Some("every GPU is hidden from us".into()),
+            ProbeEnd::NotNeeded | ProbeEnd::Finished => {
+                Some("every GPU is hidden from this process".into())
+            }
             ProbeEnd::InitFailed(code) => Some(format!("NVML would not start: {code}")),
             ProbeEnd::Hung(_) => Some("NVML hangs".into()),
             ProbeEnd::CouldNotRun(why) => Some(why.clone()),

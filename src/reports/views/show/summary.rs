@@ -96,7 +96,7 @@ fn write_part(page: &mut Paragraphs, part: &Part) -> fmt::Result {
 fn faults(faults: &[Fault]) -> Vec<String> {
     let describe = |fault: &Fault| {
         let outcome = match (&fault.ended, fault.remedy) {
-            (Some(why), _) => format!("ended, as {why}"),
+            (Some(why), _) => format!("the hold ended because {why}"),
             (None, Some(remedy)) => format!("remedy {remedy}"),
             (None, None) => "a warning".to_owned(),
         };
