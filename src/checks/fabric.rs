@@ -46,28 +46,9 @@ impl Health {
     }
 }
 
-pub fn is_attached(gpu: &Gpu) -> bool {
-    gpu.fabric
-        .value()
-        .is_some_and(|fabric| fabric.state != FabricState::UNSUPPORTED)
-}
-
-pub fn is_joining(gpu: &Gpu) -> bool {
-    is_attached(gpu) && !has_joined(gpu)
-}
-
-pub fn has_joined(gpu: &Gpu) -> bool {
-    joined(gpu).is_some()
-}
-
-fn joined(gpu: &Gpu) -> Option<&Fabric> {
-    gpu.fabric
-        .value()
-        .filter(|fabric| fabric.state == FabricState::COMPLETE && fabric.status == 0)
-}
-
 fn domain_of(gpu: &Gpu) -> Option<(&str, u32)> {
-    joined(gpu).map(|fabric| (fabric.cluster_uuid.as_str(), fabric.clique))
+    gpu.joined_fabric()
+        .map(|fabric| (fabric.cluster_uuid.as_str(), fabric.clique))
 }
 
 /// GPUs in different NVLink domains are not meant to reach each other.
@@ -79,7 +60,7 @@ pub fn are_kept_apart(left: &Gpu, right: &Gpu) -> bool {
 /// The GPU's fabric, or why it is not meant to be in one.
 fn attachment<'a>(gpu: &'a Gpu, node: &Node) -> Result<&'a Fabric, String> {
     let fabric = gpu.fabric.or_why_not()?;
-    if !is_attached(gpu) && !should_be_attached(gpu, node) {
+    if !gpu.is_attached() && !should_be_attached(gpu, node) {
         return Err("not attached to a fabric".into());
     }
     if may_have_mig(gpu) || node.hardware.host.nvlink_disabled {
@@ -88,7 +69,7 @@ fn attachment<'a>(gpu: &'a Gpu, node: &Node) -> Result<&'a Fabric, String> {
     // Where a Fabric Manager has answered with an error, there is a fabric to join.
     let was_refused =
         fabric.state == FabricState::COMPLETE && !NvmlCode(fabric.status).means_unsupported();
-    if node.gpus().len() == 1 && is_joining(gpu) && !was_refused {
+    if node.gpus().len() == 1 && gpu.is_joining() && !was_refused {
         return Err("a lone GPU may have been passed through without its fabric".into());
     }
     Ok(fabric)
@@ -136,12 +117,12 @@ fn membership(gpu: &Gpu, node: &Node) -> RuleResult {
 fn awaits_its_manager(gpu: &Gpu, node: &Node) -> bool {
     fabric_manager::is_absent(node)
         && !is_made_for_a_rack(gpu)
-        && !node.gpus().iter().any(has_joined)
+        && !node.gpus().iter().any(Gpu::has_joined)
 }
 
 fn health(gpu: &Gpu, node: &Node) -> RuleResult {
     let fabric = attachment(gpu, node)?;
-    if !has_joined(gpu) {
+    if !gpu.has_joined() {
         return Err("the GPU has not joined the fabric".into());
     }
     let mask = fabric.health_mask.ok_or("not reported by this driver")?;

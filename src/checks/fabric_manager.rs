@@ -4,7 +4,6 @@
 
 use std::time::Duration;
 
-use super::fabric::{has_joined, is_attached, is_joining};
 use super::{CheckResults, Node, Outcome, Problem, RuleResult};
 use crate::model::{
     Depth, Drain, Gpu, Hardware, Joined, KnownFabricManager, Moment, NvmlCode, ProbeEnd, Remedy,
@@ -19,8 +18,8 @@ const TIME_TO_RESTART: Duration = Duration::from_secs(5 * 60);
 pub fn is_worth_looking_for(hardware: &Hardware, state: &State) -> bool {
     let gpus = &hardware.probe.gpus;
     let is_a_survey = hardware.probe.depth == Depth::Survey;
-    let all_wait = gpus.len() > 1 && gpus.iter().all(|gpu| is_joining(gpu) && !gpu.has_mig());
-    is_expected(hardware, state) || all_wait || (is_a_survey && gpus.iter().any(is_attached))
+    let all_wait = gpus.len() > 1 && gpus.iter().all(|gpu| gpu.is_joining() && !gpu.has_mig());
+    is_expected(hardware, state) || all_wait || (is_a_survey && gpus.iter().any(Gpu::is_attached))
 }
 
 /// With no GPU to serve it cannot run, and the `gpus` check says why.
@@ -55,9 +54,9 @@ pub fn updated(hardware: &Hardware, state: &State, now: &Moment) -> KnownFabricM
     };
 
     let is_the_same = host.fabric_manager == known.last_process;
-    let any_has_joined = probe.gpus.iter().any(has_joined);
+    let any_has_joined = probe.gpus.iter().any(Gpu::has_joined);
     let all_answered = probe.end == ProbeEnd::Finished && probe.hidden.is_empty();
-    let were_reset = all_answered && !any_has_joined && probe.gpus.iter().any(is_joining);
+    let were_reset = all_answered && !any_has_joined && probe.gpus.iter().any(Gpu::is_joining);
     known.gpus_joined = match known.gpus_joined {
         _ if were_reset => Joined::NotYet,
         Joined::NotYet if !any_has_joined => Joined::NotYet,

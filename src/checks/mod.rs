@@ -31,7 +31,7 @@ use crate::model::{
     State,
 };
 
-pub use fabric::{Health, has_joined, health_complaints};
+pub use fabric::{Health, health_complaints};
 pub use gpus::expected_gpus;
 pub use identify::identify;
 pub use kernel_log::{LogCoverage, incidents, link_mask_failures, logged_symptom};

@@ -67,7 +67,7 @@ fn links(gpu: &Gpu, node: &Node) -> RuleResult {
 /// Before Hopper it is the Fabric Manager that brings the links up, so no reset would.
 fn is_untrained(gpu: &Gpu, node: &Node) -> bool {
     let none_is_up = node.gpus().iter().all(|gpu| links_up(gpu) == 0);
-    fabric_manager::is_missing(node) && !fabric::is_attached(gpu) && none_is_up
+    fabric_manager::is_missing(node) && !gpu.is_attached() && none_is_up
 }
 
 /// No link is known to be missing, which is good news only if enough is known.
@@ -138,7 +138,7 @@ fn peer_access(gpu: &Gpu, node: &Node) -> RuleResult {
     if fabric_manager::is_missing(node) {
         return Err("no Fabric Manager is running".into());
     }
-    let is_ready = |gpu: &Gpu| !may_have_mig(gpu) && !fabric::is_joining(gpu);
+    let is_ready = |gpu: &Gpu| !may_have_mig(gpu) && !gpu.is_joining();
     if !node.gpus().iter().all(is_ready) {
         return Err("some peers are in MIG mode or outside the fabric".into());
     }

@@ -4,8 +4,8 @@
 
 use itertools::Itertools;
 
+use super::Node;
 use super::boards::{FULL_BOARD, FixedBoard, fixed_board};
-use super::{Node, fabric};
 use crate::model::{BusOwner, Certainty, FarEnd, Gpu, LinkIndex, PciAddress, Reading};
 
 pub const UNREADABLE: &str = "some links could not be read";
@@ -31,7 +31,7 @@ fn by_design(gpu: &Gpu, node: &Node) -> Option<usize> {
     let gpus = node.gpus();
     // Four GPUs with no link between them may be half of a board of eight, passed through.
     let is_wired = match board.needs_fabric {
-        true => fabric::is_attached(gpu),
+        true => gpu.is_attached(),
         false => gpus.len() >= FULL_BOARD || gpus.iter().any(|gpu| links_up(gpu) > 0),
     };
     let is_whole = gpus.len() >= board.gpus && is_wired && !is_half_a_switch_board(board, node);

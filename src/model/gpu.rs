@@ -47,6 +47,25 @@ impl Gpu {
         self.alarm == Some(NvmlCode::GPU_LOST)
             || self.response == Response::Refused(NvmlCode::UNKNOWN)
     }
+
+    /// To a fabric, whether or not it has joined it yet.
+    pub fn is_attached(&self) -> bool {
+        let fabric = self.fabric.value();
+        fabric.is_some_and(|fabric| fabric.state != FabricState::UNSUPPORTED)
+    }
+
+    pub fn is_joining(&self) -> bool {
+        self.is_attached() && !self.has_joined()
+    }
+
+    pub fn has_joined(&self) -> bool {
+        self.joined_fabric().is_some()
+    }
+
+    pub fn joined_fabric(&self) -> Option<&Fabric> {
+        let fabric = self.fabric.value();
+        fabric.filter(|fabric| fabric.state == FabricState::COMPLETE && fabric.status == 0)
+    }
 }
 
 /// What kind of GPU this is, and how it is set up.

@@ -87,7 +87,7 @@ fn learn(known: &mut KnownGpu, gpu: &Gpu, now: &Moment) {
 
     known.board = gpu.board.clone();
     known.reports_pending_remaps = gpu.memory.reports_pending_remaps();
-    known.has_been_in_a_fabric |= checks::has_joined(gpu);
+    known.has_been_in_a_fabric |= gpu.has_joined();
     known.hottest_celsius = known
         .hottest_celsius
         .max(gpu.condition.celsius.value().copied());
