@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::holds;
-use super::reason::{all_inferred, reason};
+use super::reason::{SLURMS_NOTES, all_inferred, reason};
 use crate::model::{
     ControllerStart, DrainStatus, FailedHook, JobScript, NodeView, Outage, Record, Release, State,
 };
@@ -13,16 +13,6 @@ use crate::model::{
 const MOST_REMEMBERED: usize = 16;
 /// slurmctld saves its state within seconds. Killed sooner, it comes back with a drain that had ended.
 const REMEMBERED_FOR: Duration = Duration::from_secs(120);
-pub const REBOOT_ISSUED: &str = "reboot issued";
-/// What slurmctld adds to a drained node's reason while the node reboots, or is off for repair.
-const SLURMS_NOTES: [&str; 6] = [
-    "reboot requested",
-    REBOOT_ISSUED,
-    "reboot complete",
-    "reboot timed out",
-    "Not responding",
-    "Node unexpectedly rebooted",
-];
 
 /// slurmctld puts these in place of any reason, when a task will not die or a GPU has gone missing.
 const SLURMS_REASONS: [&str; 2] = [
@@ -71,15 +61,6 @@ fn shows(outage: &Outage, reason: &str) -> bool {
         let mut notes = added.split(" : ");
         notes.next() == Some("") && notes.all(|note| SLURMS_NOTES.contains(&note))
     })
-}
-
-pub fn without_slurms_notes(mut reason: &str) -> &str {
-    while let Some((before, note)) = reason.rsplit_once(" : ")
-        && SLURMS_NOTES.contains(&note)
-    {
-        reason = before;
-    }
-    reason
 }
 
 /// A task that is stuck on a dead GPU must not cost the node its repair.

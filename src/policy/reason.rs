@@ -2,12 +2,21 @@
 
 use std::cmp::Reverse;
 
-use super::drain::without_slurms_notes;
 use crate::model::{Certainty, Evidence, Hold, Remedy, printable};
 
 pub const PREFIX: &str = "gpuvet: ";
 /// Other nodes count the reasons that contain this against the drain budget.
 pub const INFERRED: &str = ", inferred";
+pub const REBOOT_ISSUED: &str = "reboot issued";
+/// What slurmctld adds to a drained node's reason while the node reboots, or is off for repair.
+pub const SLURMS_NOTES: [&str; 6] = [
+    "reboot requested",
+    REBOOT_ISSUED,
+    "reboot complete",
+    "reboot timed out",
+    "Not responding",
+    "Node unexpectedly rebooted",
+];
 
 /// The hold that speaks for the node: the gravest and, among those, the likeliest cause of the rest.
 ///
@@ -48,6 +57,15 @@ fn ending(remedy: Remedy, evidence: Evidence) -> &'static str {
         (Remedy::Service, Evidence::Live) => "needs service",
         (Remedy::Service, Evidence::Event) => "needs service, then gpuvet clear",
     }
+}
+
+fn without_slurms_notes(mut reason: &str) -> &str {
+    while let Some((before, note)) = reason.rsplit_once(" : ")
+        && SLURMS_NOTES.contains(&note)
+    {
+        reason = before;
+    }
+    reason
 }
 
 /// A reason, as another machine reads it back.

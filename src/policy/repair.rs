@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::drain::REBOOT_ISSUED;
 use super::holds;
+use super::reason::REBOOT_ISSUED;
 use super::reason::leading;
 use crate::checks::CheckResults;
 use crate::model::{

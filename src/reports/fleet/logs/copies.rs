@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::burst::{Burst, Clock, Host, Kind, Micros, Timing, Wording};
 use super::context::may_be_another_devices;
-use super::reader::LogFile;
+use super::file::LogFile;
 use crate::model::PciAddress;
 use crate::reports::fleet::NodeName;
 

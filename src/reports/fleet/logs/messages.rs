@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use super::burst::{Addition, Burst, Bursts, Clock, Host, Micros, Place, Timing, Wording};
 use super::context::Context;
+use super::file::{LogFile, Settings};
 use super::judge::assess_saved;
 use super::prefix::Prefix;
-use super::reader::{LogFile, Settings};
 use super::stamp::{Calendar, Stamp};
 use crate::model::{EventKind, Hostlist};
 use crate::reports::fleet::NodeName;

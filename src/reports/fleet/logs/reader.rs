@@ -1,18 +1,16 @@
 //! Picks the lines that matter out of one file, fed to it a block at a time.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use memchr::{memchr, memchr_iter, memchr2, memmem, memrchr2};
 use regex::bytes::Regex;
 
-use super::burst::{Burst, Host, Place};
+use super::burst::Place;
 use super::copies::Machine;
 use super::entry::Entry;
+use super::file::{LogFile, Settings};
 use super::headings::{Headings, unwrapped};
 use super::incident::{SavedIncident, saved_incidents};
 use super::messages::{Messages, Repeat, Saved};
@@ -22,10 +20,9 @@ use super::record::{Record, Records};
 use super::search::{NEEDLES, NEEDLES_IN_A_TRACE, start_of_a_gpus_message, start_of_any_message};
 use super::stamp::Stamp;
 use super::storm::Storm;
-use super::tally::Tally;
 use crate::checks::xid::LineReader;
-use crate::model::{ClassOverrides, DIGEST_MARKER, PciAddress};
-use crate::reports::fleet::{NodeName, Span};
+use crate::model::DIGEST_MARKER;
+use crate::reports::fleet::Span;
 
 /// The ways in which dmesg, /dev/kmsg and the journal mark a line as the kernel's.
 static KERNEL_LINE: LazyLock<Regex> = LazyLock::new(|| {
@@ -39,29 +36,6 @@ static KERNEL_LINE: LazyLock<Regex> = LazyLock::new(|| {
     ];
     Regex::new(&format!("(?m){}", marks.join("|"))).expect("a valid pattern")
 });
-
-#[derive(Clone, Debug)]
-pub struct Settings {
-    pub zone: TimeZone,
-    pub overrides: ClassOverrides,
-    /// Repeats further apart than this stay apart.
-    pub longest_pause: Duration,
-}
-
-/// All that one file held.
-#[derive(Debug, Default)]
-pub struct LogFile {
-    pub bursts: Vec<Burst>,
-    pub entries: Vec<Entry>,
-    /// Those that the driver's lines name, errors or not.
-    pub hosts: BTreeSet<NodeName>,
-    /// A PCIe or IOMMU error among `bursts` counts only if a file of its machine has its device here.
-    pub gpus: Vec<(Host, PciAddress)>,
-    pub has_kernel_lines: bool,
-    /// From its first dated line to its last, errors or not.
-    pub span: Span,
-    pub tally: Tally,
-}
 
 pub struct LogReader<'a> {
     /// That of the next line.
