@@ -1,10 +1,9 @@
 //! A table for a terminal. Its cells may hold anybody's text, which is made printable here.
 
 use std::fmt::{self, Display};
+use std::iter::repeat_n;
 
 use anstyle::Style;
-use comfy_table::Row;
-use comfy_table::presets::NOTHING;
 use itertools::Itertools;
 
 use super::style::STRONG;
@@ -14,7 +13,8 @@ use crate::model::printable;
 pub const NOT_READ: &str = "?";
 /// Stands for a reading that has no meaning here, such as the speed of a link that is down.
 pub const NONE: &str = "-";
-const GAP: u16 = 2;
+
+const GAP: usize = 2;
 
 /// Aligned columns, with one colour for each row.
 pub struct Table {
@@ -58,24 +58,49 @@ impl Table {
         }
         self
     }
-
-    fn arranged(&self) -> comfy_table::Table {
-        let mut table = comfy_table::Table::new();
-        table.load_style(NOTHING);
-        table.add_rows(self.rows.iter().map(|(_, cells)| Row::from(cells)));
-        for column in table.column_iter_mut() {
-            column.set_padding((0, GAP));
-        }
-        table
-    }
 }
 
 impl Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for (line, (style, _)) in self.arranged().lines().zip(&self.rows) {
-            writeln!(f, "{style}{}{style:#}", line.trim_end())?;
+        let mut widths = Widths::default();
+        self.rows.iter().for_each(|(_, cells)| widths.fit(cells));
+        for (style, cells) in &self.rows {
+            writeln!(f, "{style}{}{style:#}", widths.line(cells, |_| false))?;
         }
         Ok(())
+    }
+}
+
+/// Of each column. Cells must be printable ASCII, so that a byte takes one place.
+#[derive(Default)]
+pub struct Widths(Vec<usize>);
+
+impl Widths {
+    pub fn fit(&mut self, cells: &[String]) {
+        self.0.resize(cells.len().max(self.0.len()), 0);
+        for (width, cell) in self.0.iter_mut().zip(cells) {
+            *width = cell.len().max(*width);
+        }
+    }
+
+    /// A longer cell then pushes only its own row out of line.
+    pub fn limit(&mut self, widest: usize) {
+        self.0
+            .iter_mut()
+            .for_each(|width| *width = widest.min(*width));
+    }
+
+    pub fn line(&self, cells: &[String], is_flush_right: impl Fn(usize) -> bool) -> String {
+        let mut line = String::new();
+        for (column, (cell, width)) in cells.iter().zip(&self.0).enumerate() {
+            let room = width.saturating_sub(cell.len());
+            let before = if is_flush_right(column) { room } else { 0 };
+            line.extend(repeat_n(' ', before));
+            line += cell;
+            line.extend(repeat_n(' ', room - before + GAP));
+        }
+        line.truncate(line.trim_end().len());
+        line
     }
 }
 

@@ -1,12 +1,12 @@
 //! A table of text, shown alike in a terminal and on a page.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use serde::Serialize;
 
 use crate::model::printable;
+use crate::reports::table::Widths;
 
-/// A longer cell pushes only its own row out of line.
 const WIDEST_COLUMN: usize = 120;
 
 #[derive(Debug, Serialize)]
@@ -62,24 +62,13 @@ pub fn write_columns(
     mut rows: impl Iterator<Item: AsRef<[String]>> + Clone,
 ) -> fmt::Result {
     let titles: Vec<String> = columns.iter().map(|column| column.title.into()).collect();
-    let mut widths: Vec<usize> = titles.iter().map(String::len).collect();
-    for row in rows.clone() {
-        for (width, cell) in widths.iter_mut().zip(row.as_ref()) {
-            *width = cell.len().clamp(*width, WIDEST_COLUMN);
-        }
-    }
+    let mut widths = Widths::default();
+    widths.fit(&titles);
+    rows.clone().for_each(|row| widths.fit(row.as_ref()));
+    widths.limit(WIDEST_COLUMN);
 
-    let mut write_row = |cells: &[String]| {
-        let mut line = String::new();
-        for ((cell, column), &width) in cells.iter().zip(columns).zip(&widths) {
-            if column.is_numeric {
-                write!(line, "{cell:>width$}  ")?;
-            } else {
-                write!(line, "{cell:width$}  ")?;
-            }
-        }
-        writeln!(f, "{}", line.trim_end())
-    };
+    let is_numeric = |column: usize| columns[column].is_numeric;
+    let mut write_row = |cells: &[String]| writeln!(f, "{}", widths.line(cells, is_numeric));
     if titles.iter().any(|title| !title.is_empty()) {
         write_row(&titles)?;
     }
