@@ -82,8 +82,12 @@ enum Command {
     Explain(views::explain::Arguments),
     /// Pack this node's evidence for a vendor's ticket, without user or job names
     Bundle(views::bundle::Arguments),
-    #[command(flatten)]
-    Fleet(fleet::Command),
+    /// Find GPU incidents in saved kernel logs, and say what gpuvet would have done
+    Scan(fleet::scan::Arguments),
+    /// Study a fleet's reliability: error rates, lost jobs and hours, and the worst GPUs
+    Report(Box<fleet::report::Arguments>),
+    /// Say how many spare nodes keep a large job running, and how often it should checkpoint
+    Spares(Box<fleet::spares::Arguments>),
     /// Test whether this node is really protected, and say how to fix it
     Doctor(doctor::Arguments),
     /// Write the manual pages and the shell completions
@@ -127,7 +131,9 @@ pub fn main() -> ExitCode {
         Command::Fabric(source) => views::fabric(&source, &common),
         Command::Explain(arguments) => views::explain::run(&arguments, &common),
         Command::Bundle(arguments) => views::bundle::run(&arguments, &common),
-        Command::Fleet(command) => command.run(&common),
+        Command::Scan(arguments) => fleet::scan::run(&arguments, &common),
+        Command::Report(arguments) => fleet::report::run(&arguments, &common),
+        Command::Spares(arguments) => fleet::spares::run(&arguments, &common),
         Command::Doctor(arguments) => doctor::run(&arguments, &common),
         Command::Generate(arguments) => generate::run(&arguments),
         Command::Step(step) => return step.run(&common.options),

@@ -45,7 +45,7 @@ pub fn to_json(answer: &impl Serialize) -> serde_json::Result<String> {
 }
 
 /// `gpuvet history | head` is no error.
-fn ignoring_a_closed_pipe(result: io::Result<()>) -> io::Result<()> {
+pub fn ignoring_a_closed_pipe(result: io::Result<()>) -> io::Result<()> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other,

@@ -1,7 +1,5 @@
 //! The colours and the form of a time that every report shares.
 
-use std::fmt::Display;
-
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -12,6 +10,7 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const FAINT: Style = Style::new().dimmed();
 pub const STRONG: Style = Style::new().bold();
 
-pub fn local_time(time: Timestamp) -> impl Display {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T")
+pub fn local_time(time: Timestamp) -> String {
+    let local = TimeZone::system().to_datetime(time);
+    local.strftime("%F %T").to_string()
 }

@@ -1,8 +1,8 @@
 //! `gpuvet report`: a reliability study of many nodes.
 
+use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{fmt, fs};
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
@@ -11,19 +11,18 @@ use jiff::tz::TimeZone;
 
 use super::cluster;
 use super::scope::Scope;
-use crate::cli::output::{FAINT, STRONG};
 use crate::cli::{Common, Exit, Outcome};
 use crate::model::parse_duration;
 use crate::reports::fleet::Report;
 use crate::reports::fleet::input::{Accounting, Logs};
 use crate::reports::fleet::logs::Settings;
-use crate::reports::fleet::show::{Table, figures, page, sections};
+use crate::reports::fleet::show::page;
 use crate::reports::fleet::study::{Method, period_before};
 
 const GUESSED_PERIOD: &str = "Rates depend on the period, which was taken from the files. If they hold only errors, give --since and --until.";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct Arguments {
     /// Kernel logs, syslog and nodes' histories, as files or directories
     #[arg(long, value_name = "PATH", num_args = 1..)]
     logs: Vec<PathBuf>,
@@ -72,26 +71,26 @@ fn gigabytes(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a number such as 80")
 }
 
-pub fn run(args: &Args, common: &Common) -> Outcome {
+pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
     let config = common.options.load()?;
     let settings = Settings {
         zone: TimeZone::system(),
         overrides: config.xid.class.clone(),
-        longest_pause: args.merge_window,
+        longest_pause: arguments.merge_window,
     };
-    let mut accounting = Accounting::read(&args.jobs, &args.drains)?;
+    let mut accounting = Accounting::read(&arguments.jobs, &arguments.drains)?;
     let accounted = accounting.span().period();
     let logs = Logs::read(
-        &args.logs,
+        &arguments.logs,
         &settings,
-        args.scope.horizon(accounted.as_ref()),
+        arguments.scope.horizon(accounted.as_ref()),
     )?;
     let covered = logs.span.period().or(accounted);
-    let period = args.scope.period(covered.clone())?;
+    let period = arguments.scope.period(covered.clone())?;
 
-    let mut hardware = args.scope.hardware();
-    hardware.memory_gb = args.gpu_memory;
-    if args.asks_slurm() {
+    let mut hardware = arguments.scope.hardware();
+    hardware.memory_gb = arguments.gpu_memory;
+    if arguments.asks_slurm() {
         let both_periods = period_before(&period).start.max(Timestamp::UNIX_EPOCH)..period.end;
         cluster::add_accounting(&mut accounting, &both_periods, &config)?;
         if hardware.gpus().is_none() {
@@ -100,8 +99,8 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     }
     let method = Method {
         period,
-        merge_window: args.merge_window,
-        failure_window: args.failure_window,
+        merge_window: arguments.merge_window,
+        failure_window: arguments.failure_window,
         stop_grace: config.jobs.stop_grace,
         hardware,
     };
@@ -109,10 +108,10 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     progress.enable_steady_tick(Duration::from_millis(100));
     let mut report = Report::new(logs, accounting, &method);
     progress.finish_and_clear();
-    if covered.is_some() && !args.scope.gives_the_period() && report.study.gpus.is_some() {
+    if covered.is_some() && !arguments.scope.gives_the_period() && report.study.gpus.is_some() {
         report.notes.push(GUESSED_PERIOD.into());
     }
-    if let Some(path) = &args.html {
+    if let Some(path) = &arguments.html {
         let written = fs::write(path, page(&report.study, &report.notes)?);
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
@@ -120,38 +119,11 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     Ok(Exit::Success)
 }
 
-impl Args {
+impl Arguments {
     fn asks_slurm(&self) -> bool {
         self.slurm
             || [&self.logs, &self.jobs, &self.drains]
                 .iter()
                 .all(|paths| paths.is_empty())
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(
-            f,
-            "{STRONG}GPU reliability, {}{STRONG:#}",
-            figures::scope(&self.study)
-        )?;
-        writeln!(f, "Ranges in brackets are 95% confidence intervals.\n")?;
-        let figures = figures::headlines(&self.study).into_iter();
-        let figures = figures.map(|figure| [figure.label.into(), figure.value, figure.detail]);
-        write!(f, "{}", Table::new(["", ">", ""], figures))?;
-        for section in sections::all(&self.study) {
-            write!(
-                f,
-                "\n{STRONG}{}{STRONG:#}\n{}",
-                section.title, section.table
-            )?;
-        }
-        if !self.notes.is_empty() {
-            writeln!(f)?;
-        }
-        self.notes
-            .iter()
-            .try_for_each(|note| writeln!(f, "{FAINT}{note}{FAINT:#}"))
     }
 }

@@ -1,6 +1,5 @@
 //! `gpuvet scan`: the incidents in saved logs.
 
-use std::fmt;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
@@ -8,27 +7,26 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::checks::xid::INCIDENT_WINDOW;
-use crate::cli::output::{BAD, FAINT, GOOD, WARNING};
+use crate::cli::output::ignoring_a_closed_pipe;
 use crate::cli::{Common, Exit, Outcome};
 use crate::reports::fleet::input::Logs;
 use crate::reports::fleet::logs::Settings;
-use crate::reports::fleet::scan::{Scan, TITLES, Verdict};
-use crate::reports::fleet::show::write_columns;
+use crate::reports::fleet::scan::{Scan, Verdict};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct Arguments {
     /// Logs in any usual style, compressed or not; directories of them; or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 }
 
-pub fn run(args: &Args, common: &Common) -> Outcome {
+pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
     let settings = Settings {
         zone: TimeZone::system(),
         overrides: common.options.load()?.xid.class,
         longest_pause: INCIDENT_WINDOW,
     };
-    let scan = Scan(Logs::read(&args.files, &settings, Timestamp::MAX)?);
+    let scan = Scan(Logs::read(&arguments.files, &settings, Timestamp::MAX)?);
     if common.output.json {
         stream_json(&scan)?;
     } else {
@@ -44,29 +42,9 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
 fn stream_json(scan: &Scan) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     let written = serde_json::to_writer_pretty(&mut out, scan).map_err(io::Error::from);
-    match written
-        .and_then(|()| writeln!(out))
-        .and_then(|()| out.flush())
-    {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other,
-    }
-}
-
-impl fmt::Display for Scan {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if !self.0.incidents.is_empty() {
-            write_columns(f, &TITLES.map(Into::into), self.rows())?;
-            writeln!(f)?;
-        }
-        for note in &self.0.notes {
-            writeln!(f, "{FAINT}{note}{FAINT:#}")?;
-        }
-        let style = match self.verdict() {
-            Verdict::Healthy => GOOD,
-            Verdict::Unknown | Verdict::Warning => WARNING,
-            Verdict::Drain => BAD,
-        };
-        writeln!(f, "{style}{}{style:#}", self.conclusion())
-    }
+    ignoring_a_closed_pipe(
+        written
+            .and_then(|()| writeln!(out))
+            .and_then(|()| out.flush()),
+    )
 }

@@ -1,10 +1,13 @@
 //! A study, with remarks on the input behind it.
 
+use std::fmt;
+
 use serde::Serialize;
 
 use super::input::{Accounting, Logs};
-use super::show::caveats;
+use super::show::{Table, caveats, figures, sections};
 use super::study::{Evidence, Method, Study, study};
+use crate::reports::style::{FAINT, STRONG};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -39,5 +42,32 @@ impl Report {
         std::mem::forget(evidence);
         notes.extend(caveats::of_study(&study));
         Self { study, notes }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(
+            f,
+            "{STRONG}GPU reliability, {}{STRONG:#}",
+            figures::scope(&self.study)
+        )?;
+        writeln!(f, "Ranges in brackets are 95% confidence intervals.\n")?;
+        let figures = figures::headlines(&self.study).into_iter();
+        let figures = figures.map(|figure| [figure.label.into(), figure.value, figure.detail]);
+        write!(f, "{}", Table::new(["", ">", ""], figures))?;
+        for section in sections::all(&self.study) {
+            write!(
+                f,
+                "\n{STRONG}{}{STRONG:#}\n{}",
+                section.title, section.table
+            )?;
+        }
+        if !self.notes.is_empty() {
+            writeln!(f)?;
+        }
+        self.notes
+            .iter()
+            .try_for_each(|note| writeln!(f, "{FAINT}{note}{FAINT:#}"))
     }
 }

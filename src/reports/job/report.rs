@@ -125,7 +125,7 @@ impl Report {
         match (self.cause, self.source) {
             (Cause::Hardware, _) => {
                 let time = self.last_trusted;
-                let before = time.map_or("the fault".into(), |time| local_time(time).to_string());
+                let before = time.map_or("the fault".into(), local_time);
                 Some(format!("resubmit from a checkpoint older than {before}"))
             }
             _ if self.runs.last()?.rejection.is_some() => {

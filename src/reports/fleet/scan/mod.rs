@@ -2,6 +2,7 @@
 
 mod json;
 mod rows;
+mod text;
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -9,8 +10,6 @@ use serde::Serialize;
 use super::input::Logs;
 use super::logs::SavedIncident;
 use crate::model::{Class, counted};
-
-pub use rows::TITLES;
 
 pub struct Scan(pub Logs);
 

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::model::{Class, printable};
 use crate::reports::fleet::logs::{Clock, Line, SavedIncident};
 use crate::reports::fleet::short_name;
-use crate::reports::fleet::show::local_time;
+use crate::reports::style::local_time;
 
 pub const TITLES: [&str; 6] = [
     "When",

@@ -7,8 +7,8 @@ pub mod figures;
 mod numbers;
 mod page;
 pub mod sections;
+pub mod spares;
 mod table;
 
-pub use numbers::{amount, local_time};
 pub use page::page;
 pub use table::{Table, write_columns};

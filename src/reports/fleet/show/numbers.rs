@@ -1,8 +1,6 @@
-//! Numbers and times as people read them.
+//! Numbers as people read them.
 
 use itertools::Itertools;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use crate::reports::fleet::study::Estimate;
 
@@ -36,11 +34,6 @@ pub fn with_interval(estimate: Option<Estimate>, show: fn(f64) -> String) -> Str
     estimate.map_or(UNKNOWN.into(), |Estimate { value, low, high }| {
         format!("{} ({}-{})", show(value), show(low), show(high))
     })
-}
-
-pub fn local_time(time: Timestamp) -> String {
-    let local = TimeZone::system().to_datetime(time);
-    local.strftime("%F %T").to_string()
 }
 
 #[cfg(test)]

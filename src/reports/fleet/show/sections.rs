@@ -4,11 +4,12 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::comparison;
-use super::numbers::{UNKNOWN, amount, count, local_time, percent, with_interval};
+use super::numbers::{UNKNOWN, amount, count, percent, with_interval};
 use super::table::Table;
 use crate::model::counted;
 use crate::reports::fleet::risk::HALF_LIFE;
 use crate::reports::fleet::study::{Lemon, Study};
+use crate::reports::style::local_time;
 
 /// The JSON has them all.
 pub const MOST_LEMONS: usize = 10;
