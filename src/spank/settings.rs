@@ -1,7 +1,6 @@
 //! The administrator's arguments on the plugin's line in `plugstack.conf`.
 
 use std::ffi::{OsStr, OsString};
-use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -22,30 +21,14 @@ pub struct Settings {
 
 /// Any of these turns the plugin off. Carrying on with defaults could drain a node that a
 /// mistyped `config=` meant to keep in dry-run mode.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Error {
+    #[error("plugstack.conf: {0:?} is neither config=FILE nor gpuvet=PROGRAM")]
     UnknownArgument(OsString),
+    #[error("plugstack.conf: {0:?} is not an absolute path")]
     RelativePath(PathBuf),
+    #[error("no program at {}, and no gpuvet=PROGRAM in plugstack.conf", DEFAULT_PROGRAMS.join(" or "))]
     NoProgram,
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::UnknownArgument(argument) => write!(
-                f,
-                "plugstack.conf: {argument:?} is neither config=FILE nor gpuvet=PROGRAM"
-            ),
-            Self::RelativePath(path) => {
-                write!(f, "plugstack.conf: {path:?} is not an absolute path")
-            }
-            Self::NoProgram => write!(
-                f,
-                "no program at {}, and no gpuvet=PROGRAM in plugstack.conf",
-                DEFAULT_PROGRAMS.join(" or ")
-            ),
-        }
-    }
 }
 
 impl Settings {
