@@ -7,7 +7,7 @@ use anyhow::bail;
 use super::{Common, Exit, Outcome, snapshot};
 use crate::model::Snapshot;
 use crate::policy::{self, Event, Review};
-pub use crate::reports::check::{Report, Verdict};
+use crate::reports::check::{Report, Verdict};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {

@@ -1,6 +1,5 @@
 //! The `gpuvet` command: one file for each subcommand.
 
-mod bandwidth;
 mod check;
 mod clear;
 mod doctor;

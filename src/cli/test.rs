@@ -1,27 +1,21 @@
 //! `gpuvet test`: the checks, and then real work on the GPUs. It changes nothing, and needs no root.
 
-use std::fmt;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use anyhow::bail;
 use indicatif::{ProgressBar, ProgressStyle};
-use itertools::Itertools;
-use serde::Serialize;
 
-use super::bandwidth::Bandwidth;
-use super::check::{self, Verdict};
-use super::output::{BAD, GOOD, STRONG, WARNING};
+use super::output::warn;
 use super::{Common, Exit, Node, Outcome, snapshot};
 use crate::checks::{CheckResults, NotChecked};
 use crate::hooks::{self, DryRun, Process, Real};
 use crate::host::store::Trouble;
 use crate::model::config::{Config, SiteCheck};
-use crate::model::{
-    Check, Coverage, Exercise, Gpu, GpuId, GpuTest, Signal, TestFailure, TestRequest, TestSize,
-    counted, printable,
-};
+use crate::model::{Check, GpuTest, Signal, TestFailure, TestRequest, TestSize, printable};
 use crate::policy::{self, Blocker, Event};
+use crate::reports::check::{self, Verdict};
+use crate::reports::gpu_test::{Bandwidth, Report, tested_gpus};
 use crate::slurm::environment;
 
 #[derive(Debug, clap::Args)]
@@ -94,7 +88,7 @@ fn open(common: &Common, request: &TestRequest) -> anyhow::Result<Node> {
     let mut node = Node::open(common.options.node(), common.options.load_if_permitted()?);
     for trouble in &node.troubles {
         if !matches!(trouble, Trouble::Unreadable(..)) || rustix::process::geteuid().is_root() {
-            let _ = writeln!(io::stderr(), "gpuvet: {trouble}");
+            warn(trouble);
         } else if request.job.is_some() {
             // The state says which logged faults have been repaired. The prolog knew, and let the job in.
             node.config.xid.lookback = Duration::ZERO;
@@ -151,96 +145,4 @@ fn obstacle(results: &CheckResults, test: Option<&GpuTest>) -> Option<String> {
     });
     let unprobed = (!results.probed).then(|| "its GPUs were not read".into());
     no_nvml.or(no_cuda).cloned().or(unprobed)
-}
-
-#[derive(Serialize)]
-struct Report {
-    #[serde(flatten)]
-    check: check::Report,
-    size: TestSize,
-    tested: Vec<Tested>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    bandwidth: Option<Bandwidth>,
-    #[serde(skip)]
-    is_in_a_job: bool,
-    #[serde(skip)]
-    verbose: bool,
-}
-
-#[derive(Serialize)]
-struct Tested {
-    gpu: GpuId,
-    memory_bytes: Option<Coverage>,
-    multiprocessors: Option<Coverage>,
-}
-
-fn tested_gpus(test: &GpuTest, gpus: &[Gpu]) -> Vec<Tested> {
-    let describe = |gpu: &Gpu| {
-        let index = gpu.id.index?;
-        test.has_reached(index).then(|| Tested {
-            gpu: gpu.id.clone(),
-            memory_bytes: test.coverage(index, Exercise::Memory),
-            multiprocessors: test.coverage(index, Exercise::Compute),
-        })
-    };
-    gpus.iter().filter_map(describe).collect()
-}
-
-impl Report {
-    fn write_headline(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let check = &self.check;
-        write!(f, "{STRONG}{}{STRONG:#}: ", check.node)?;
-        let skipped = check
-            .not_checked
-            .iter()
-            .filter(|it| it.check == Check::Test);
-        match check.verdict {
-            Verdict::Drain => write!(f, "{BAD}failed{BAD:#}")?,
-            Verdict::Warning => {
-                let warnings = counted(check.findings.len(), "warning");
-                write!(f, "{WARNING}{warnings}{WARNING:#}")?;
-            }
-            Verdict::Healthy if self.tested.is_empty() => {
-                let why = match skipped.map(|it| &it.why).unique().join("; ") {
-                    _ if check.gpus == 0 => "there is no NVIDIA GPU".into(),
-                    why if why.is_empty() => "the check is disabled".into(),
-                    why => printable(&why),
-                };
-                return write!(f, "{WARNING}nothing was tested{WARNING:#}: {why}");
-            }
-            Verdict::Healthy => write!(f, "{GOOD}healthy{GOOD:#}")?,
-        }
-        let gpus = counted(self.tested.len(), "GPU");
-        write!(f, " in the {} test of {gpus}", self.size)?;
-        match check.verdict {
-            Verdict::Healthy => write!(f, "{}", check.caveat()),
-            Verdict::Warning | Verdict::Drain => Ok(()),
-        }
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let check = &self.check;
-        let is_one_line = !self.verbose && (self.is_in_a_job || check.findings.is_empty());
-        self.write_headline(f)?;
-        if is_one_line && let [first, rest @ ..] = &check.findings[..] {
-            write!(f, ": {}", first.message)?;
-            if !rest.is_empty() {
-                write!(f, " (and {} more; see --verbose)", rest.len())?;
-            }
-        }
-        writeln!(f)?;
-        if !is_one_line {
-            check.write_checks(f)?;
-        }
-        if let Some(reason) = check.reason.as_ref().filter(|_| !self.is_in_a_job) {
-            writeln!(f, "Reason: {reason}")?;
-            writeln!(
-                f,
-                "This command changes nothing: drain the node, unless it is out already."
-            )?;
-        }
-        self.bandwidth.iter().try_for_each(|it| write!(f, "{it}"))
-    }
 }

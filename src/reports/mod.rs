@@ -4,6 +4,7 @@ pub mod check;
 pub mod cluster;
 pub mod doctor;
 pub mod fleet;
+pub mod gpu_test;
 pub mod job;
 pub mod style;
 pub mod table;

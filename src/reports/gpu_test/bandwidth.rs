@@ -6,10 +6,10 @@ use anstyle::Style;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::output::FAINT;
-use super::views::layout::{NONE, Table};
 use crate::checks::test::nominal_rate;
 use crate::model::{GigabytesPerSecond, Gpu, GpuId, GpuIndex, GpuTest, Route};
+use crate::reports::style::FAINT;
+use crate::reports::table::{NONE, Table};
 
 #[derive(Serialize)]
 pub struct Bandwidth(Vec<Timed>);
