@@ -103,7 +103,7 @@ fn insist<T: PartialEq + Display>(name: &str, read: T, expected: T, node: &Node)
 
 /// There is nothing to check, but a hold from when the site expected something must end.
 fn unless_held(signal: Signal, gpu: Option<&GpuId>, node: &Node) -> RuleResult {
-    let mut holds = node.state.holds.iter().chain(&node.state.dry_run_holds);
+    let mut holds = node.state.all_holds();
     match holds.any(|hold| hold.symptom.is_about(signal, gpu)) {
         true => Ok(Outcome::Good),
         false => Ok(Outcome::NotApplicable),

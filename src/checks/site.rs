@@ -85,7 +85,7 @@ fn message(report: &SiteReport) -> Option<String> {
 
 /// A message may have numbers in it, and each new reason would count as a new drain against the budget.
 fn keep_reason(symptom: &mut Symptom, state: &State) {
-    let holds = state.holds.iter().chain(&state.dry_run_holds);
+    let holds = state.all_holds();
     let mut held = holds.map(|hold| &hold.symptom);
     let first = held.find(|held| held.is_the_same_fault(symptom));
     if let Some(first) = first.filter(|first| first.summary != symptom.summary) {

@@ -141,6 +141,11 @@ impl State {
         }
     }
 
+    /// Those of dry-run mode too, whatever the mode is now.
+    pub fn all_holds(&self) -> impl Iterator<Item = &Hold> {
+        self.holds.iter().chain(&self.dry_run_holds)
+    }
+
     /// The holds that count in this mode.
     pub fn holds_in(&self, mode: Mode) -> Vec<Hold> {
         let would_hold = self.dry_run_holds.iter().filter(|_| mode == Mode::DryRun);

@@ -48,8 +48,7 @@ pub fn update(state: &mut State, hardware: &Hardware, results: &CheckResults, no
                 state.gpus.len() - 1
             });
         let is_the_loss = |hold: &Hold| checks::is_for_a_lost_mig(hold, &gpu.id);
-        let mut holds = state.holds.iter().chain(&state.dry_run_holds);
-        let has_lost_its_mig = holds.any(is_the_loss);
+        let has_lost_its_mig = state.all_holds().any(is_the_loss);
         let known = &mut state.gpus[place];
         if sees_them_all {
             known.id = gpu.id.clone();

@@ -14,7 +14,7 @@ const LONGEST_IN_A_HEALTH_CHECK: Duration = Duration::from_secs(40);
 pub fn due(hook: Option<HookName>, config: &Config, state: &State) -> Vec<SiteRun> {
     let is_a_health_check = hook == Some(HookName::Healthcheck);
     let run = |(name, check): (&String, &SiteCheck)| {
-        let mut holds = state.holds.iter().chain(&state.dry_run_holds);
+        let mut holds = state.all_holds();
         // No prolog or epilog comes to a drained node, so only the health check can end the hold.
         let is_due = hook.is_none_or(|hook| check.when.contains(&hook))
             || is_a_health_check && holds.any(|it| it.symptom.site_check.as_ref() == Some(name));

@@ -36,7 +36,7 @@ pub fn report(run: &Run, state: &State, node: &str, now: Option<Uptime>) -> Vec<
 
 fn health(gpu: &KnownGpu, run: &Run, state: &State) -> String {
     let concerns_it = |named: &Option<GpuId>| named.as_ref().is_none_or(|id| id.is(&gpu.id));
-    let holds = state.holds.iter().chain(&state.dry_run_holds);
+    let holds = state.all_holds();
     let held = holds.filter(|hold| concerns_it(&hold.symptom.gpu));
     let met = run.errors.iter().filter(|error| concerns_it(&error.gpu));
     let fault = (held.map(|hold| hold.symptom.headline()))

@@ -59,9 +59,8 @@ pub fn before_job(decision: &mut Decision, facts: &Facts) -> Option<Vec<Stage>> 
     Some(stages)
 }
 
-/// Slurm gives a job that was cancelled, or ran out of time, the status of one that ended well.
 pub fn is_due_after(job: &Job, facts: &Facts) -> bool {
-    is_wanted(TestMoment::FailedJob, facts) && !["", "0:0"].contains(&&*job.exit)
+    is_wanted(TestMoment::FailedJob, facts) && job.has_failed()
 }
 
 /// The job's run is closed only by the next inspection, so that what the test finds can explain its end.

@@ -142,7 +142,7 @@ impl Probing {
 
 /// A link can blink and a clock can dip, so the first sight of either is checked.
 fn needs_confirming(Finding { symptom, drain }: &Finding, state: &State) -> bool {
-    let mut holds = state.holds.iter().chain(&state.dry_run_holds);
+    let mut holds = state.all_holds();
     let is_news = match drain {
         Some(_) => !holds.any(|hold| hold.symptom.is_the_same_fault(symptom)),
         None => !state.has_warned_of(symptom),

@@ -177,12 +177,11 @@ fn speed(gpu: &Gpu, link: LinkIndex) -> Option<MegabytesPerSecond> {
 /// narrower links. So a generation has several good speeds, and the GPU's fastest link picks one.
 fn rated_speed(gpu: &Gpu) -> Option<MegabytesPerSecond> {
     const VOLTA: Architecture = Architecture(5);
-    const BLACKWELL: Architecture = Architecture(10);
     let good: [MegabytesPerSecond; 2] = match gpu.board.architecture? {
         VOLTA => [25_781, 25_000],
         Architecture::AMPERE => [25_000, 14_062],
         Architecture::HOPPER => [26_562, 25_000],
-        BLACKWELL => [53_125, 50_000],
+        Architecture::BLACKWELL => [53_125, 50_000],
         _ => return None,
     };
     let speeds = gpu.nvlink.working().filter_map(|link| speed(gpu, link));
