@@ -1,25 +1,17 @@
 //! Takes one inspection of the node into its state: holds, baselines, runs and the log's cursor.
 
 use super::attribution::{self, GpuError};
+use super::runs::Trigger;
 use super::{baseline, holds, operator, runs, site_checks, verdicts};
 use crate::checks::xid::{INCIDENT_WINDOW, Incident};
 use crate::checks::{self, CheckResults, LogCoverage, NodeFacts};
 use crate::model::{
-    BootId, Doubt, Job, KernelEvent, KernelLog, LogGap, Mode, Moment, Observation, Policy, Record,
+    BootId, Doubt, KernelEvent, KernelLog, LogGap, Mode, Moment, Observation, Policy, Record,
     RecoveredGap, Remedy, Sequence, Snapshot, State, Uptime,
 };
 
 /// This bounds the state on a node whose journal never answers.
 const MOST_UNREAD_GAPS: usize = 8;
-
-/// The job for which the node is inspected.
-#[derive(Clone, Debug, Default)]
-pub enum Trigger {
-    JobStarts(Job),
-    JobEnds(Job),
-    #[default]
-    NoJob,
-}
 
 /// What a hook would make of a snapshot, as far as that needs no controller.
 pub struct Review {

@@ -3,7 +3,7 @@
 //! A wrong answer kills somebody's work, so whatever could be a running job's is only suspected.
 
 use super::attribution::allocate;
-use super::inspection::Trigger;
+use super::runs::Trigger;
 use crate::model::{
     Allocation, BootId, Cgroup, Gpu, GpuProcess, Job, JobId, KnownGpu, Leftover, Origin, Owner,
     Probe, Run, Share, Standing, State,

@@ -1,6 +1,5 @@
 //! Opens a run at each prolog and closes it at the first epilog.
 
-use super::inspection::Trigger;
 use crate::checks::xid::INCIDENT_WINDOW;
 use crate::model::{
     Allocation, Cause, Doubt, Job, JobId, Moment, Policy, Record, Run, Share, State,
@@ -11,6 +10,15 @@ use crate::policy::attribution::{self, GpuError};
 const MOST_OPEN_RUNS: usize = 1024;
 const MOST_ENDED_RUNS: usize = 16;
 const MOST_ENDED_JOBS: usize = 128;
+
+/// The job for which the node is inspected.
+#[derive(Clone, Debug, Default)]
+pub enum Trigger {
+    JobStarts(Job),
+    JobEnds(Job),
+    #[default]
+    NoJob,
+}
 
 pub fn update(
     state: &mut State,

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::rc::Rc;
 
-use super::inspection::Trigger;
+use super::runs::Trigger;
 use super::stages::{Stage, Sweep};
 use super::{
     Action, Answer, Decision, DrainOwner, Exit, Facts, Order, Question, RepairStep, Reply,

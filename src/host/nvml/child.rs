@@ -187,7 +187,7 @@ impl Team<'_> {
                 report(device, Part::Identity(id, board));
                 let scalars = readings::scalars(device);
                 report(device, Part::Memory(readings::memory(device, &scalars)));
-                let nvlink = links::nvlink(device, &scalars, architecture, self.depth);
+                let nvlink = links::nvlink(device, scalars.link_counts, architecture, self.depth);
                 if self.depth == Depth::Survey {
                     report(
                         device,

@@ -13,7 +13,7 @@ use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper_sys::bindings::{self as sys, NvmlLib, nvmlDevice_t, nvmlReturn_t};
 
-use crate::model::NvmlCode;
+use crate::model::{NvmlCode, PciAddress};
 
 pub type Answer<T> = Result<T, NvmlCode>;
 
@@ -344,4 +344,12 @@ fn number(field: &sys::nvmlFieldValue_t) -> Answer<u64> {
         }
     };
     number.ok_or(NvmlCode::NOT_SUPPORTED)
+}
+
+pub fn pci_address(info: &sys::nvmlPciInfo_t) -> Option<PciAddress> {
+    Some(PciAddress {
+        domain: info.domain,
+        bus: info.bus.try_into().ok()?,
+        device: info.device.try_into().ok()?,
+    })
 }

@@ -3,8 +3,7 @@
 use itertools::{Itertools, iproduct};
 use nvml_wrapper_sys::bindings as sys;
 
-use super::device::{Answer, Device, Field, Handle, Plain};
-use super::readings::{Scalars, pci_address};
+use super::device::{Answer, Device, Field, Handle, Plain, pci_address};
 use crate::model::{
     Architecture, BitErrorRate, ByLink, Depth, Fabric, FabricState, FarEnd, LinkCounter, LinkIndex,
     LinkState, Nvlink, NvmlCode, Peer, Reading,
@@ -33,11 +32,10 @@ const MOST_POSITIONS: LinkIndex = 36;
 
 pub fn nvlink(
     gpu: &Device,
-    scalars: &Scalars,
+    [count, links_to_switches, c2c_count]: [Answer<u64>; 3],
     architecture: Option<Architecture>,
     depth: Depth,
 ) -> Nvlink {
-    let [count, links_to_switches, c2c_count] = scalars.link_counts;
     // The count may fall when a link dies, so it only picks between the two limits.
     let has_few = count.is_ok_and(|count| count <= POSITIONS_THROUGH_BLACKWELL.into())
         && architecture.is_some_and(|chip| chip <= Architecture::BLACKWELL);

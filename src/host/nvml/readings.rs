@@ -3,12 +3,12 @@
 use itertools::Itertools;
 use nvml_wrapper_sys::bindings as sys;
 
-use super::device::{Answer, Device, Plain};
+use super::device::{Answer, Device, Plain, pci_address};
 use super::links;
 use crate::model::{
     Architecture, Board, ComputeMode, Condition, Ecc, GpuId, GpuProcess, GpuSettings, GpuUuid,
-    Inventory, Memory, MigInstance, Nvlink, NvmlCode, PciAddress, PendingRepairs, Platform,
-    Reading, Remaps, RetiredPages, Watts, printable,
+    Inventory, Memory, MigInstance, Nvlink, NvmlCode, PendingRepairs, Platform, Reading, Remaps,
+    RetiredPages, Watts, printable,
 };
 
 // Field ids. None of these has moved between driver releases, as some others have.
@@ -48,14 +48,6 @@ pub fn scalars(gpu: &Device) -> Scalars {
         recovery_action,
         link_counts,
     }
-}
-
-pub fn pci_address(info: &sys::nvmlPciInfo_t) -> Option<PciAddress> {
-    Some(PciAddress {
-        domain: info.domain,
-        bus: info.bus.try_into().ok()?,
-        device: info.device.try_into().ok()?,
-    })
 }
 
 pub fn identity(gpu: &Device, index: u32) -> (GpuId, Board) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Stage;
 use crate::model::{Certainty, DrainStatus, Hold, NodeView, Record, State};
 use crate::policy::drain::{self, DrainOwner};
-use crate::policy::inspection::Trigger;
+use crate::policy::runs::Trigger;
 use crate::policy::task::{Flow, JobFate, ask};
 use crate::policy::{Action, ActionError, Blocker, Decision, Facts, LockName, Order, budget};
 

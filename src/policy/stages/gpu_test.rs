@@ -10,7 +10,8 @@ use crate::model::{
     Allocation, Check, GpuTest, Job, JobId, Signal, TestRequest, TestScope, TestSize,
 };
 use crate::policy::gpu_test::{self, Round};
-use crate::policy::inspection::{self, Trigger};
+use crate::policy::inspection;
+use crate::policy::runs::Trigger;
 use crate::policy::task::{Flow, answer};
 use crate::policy::{Action, Decision, Facts, LockName};
 

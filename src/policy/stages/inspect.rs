@@ -8,7 +8,8 @@ use crate::checks::{self, LogCoverage, NodeFacts};
 use crate::model::{
     Cause, Depth, Finding, JobId, Mode, Record, Remedy, Run, Signal, State, Uptime,
 };
-use crate::policy::inspection::{self, Trigger};
+use crate::policy::inspection;
+use crate::policy::runs::Trigger;
 use crate::policy::task::{Flow, JobFate, answer, ask};
 use crate::policy::{Action, Blocker, Decision, Facts, Reply, runs, site_checks};
 

@@ -12,7 +12,7 @@ use super::inspect::{self, Effort};
 use super::{BRIEFLY, Stage, gpu_test};
 use crate::model::{JobId, JobScript, Mode, QueuedJob, Rejection, Run};
 use crate::policy::attribution::{comment, wording};
-use crate::policy::inspection::Trigger;
+use crate::policy::runs::Trigger;
 use crate::policy::task::{Flow, JobFate, ask};
 use crate::policy::{Decision, DrainOwner, Exit, Facts, Order, drain, reason, requeue};
 

@@ -12,8 +12,8 @@ use crate::model::{
     Check, Gpu, GpuId, Hardware, JobId, Leftover, Mode, Moment, OnLeftover, Probe, ProbeEnd,
     Process, Record, Standing, State, Uptime,
 };
-use crate::policy::inspection::Trigger;
 use crate::policy::leftovers::{Proof, Scene};
+use crate::policy::runs::Trigger;
 use crate::policy::task::{Flow, ask};
 use crate::policy::{Action, ActionError, Decision, Facts};
 

@@ -16,7 +16,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::gpu_test::Round as TestingRound;
-use super::inspection::Trigger;
+use super::runs::Trigger;
 use super::task::Flow;
 use super::{Action, Decision, Event, Facts, Initiative, Order, Wake, operator};
 use crate::model::config::{CommandLine, HookName, TestMoment};

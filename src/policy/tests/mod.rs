@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::inspection::{Trigger, take_in};
+use super::inspection::take_in;
+use super::runs::Trigger;
 use super::{Action, Answer, Event, Facts, Order, Question, Task, decide};
 use crate::checks::CheckResults;
 use crate::model::config::{Budget, Config};
