@@ -6,7 +6,6 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::model::SCHEMA;
-pub use crate::reports::style::*;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Output {

@@ -22,8 +22,6 @@ use crate::host::process::{self, RunError};
 use crate::model::State;
 use crate::model::config::Config;
 
-pub use crate::model::LiveConfig;
-
 const USUAL_PLACES: [&str; 4] = [
     "/usr/bin",
     "/usr/local/bin",

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{LiveConfig, Slurm, SlurmError, parse_time};
-use crate::model::{ClusterNode, ControllerStart, NodeView, Outage, printable};
+use super::{Slurm, SlurmError, parse_time};
+use crate::model::{ClusterNode, ControllerStart, LiveConfig, NodeView, Outage, printable};
 
 impl Slurm {
     /// `scontrol show node` makes the controller send every node, so it serves only for one that is in no

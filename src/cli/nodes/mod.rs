@@ -8,8 +8,8 @@ use anyhow::ensure;
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::output::warn;
 use super::{Common, Exit, Outcome};
-use crate::cli::views::layout::warn;
 use crate::model::{fold_hostnames, printable};
 use crate::reports::cluster::{NodeLine, NodeState, RECENT};
 use crate::reports::fleet::risk::HALF_LIFE;

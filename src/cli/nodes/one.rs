@@ -6,10 +6,10 @@ use anyhow::Context;
 use serde::Serialize;
 
 use super::source;
-use crate::cli::output::{STRONG, local_time};
 use crate::model::config::Config;
 use crate::model::printable;
 use crate::reports::cluster::{NodeLine, NodeState};
+use crate::reports::style::{STRONG, local_time};
 use crate::slurm::Slurm;
 
 #[derive(Serialize)]
@@ -53,7 +53,7 @@ impl fmt::Display for StatusFromAfar {
         let rows = [
             ("Why:", line.reason.clone()),
             ("Also:", line.also.clone()),
-            ("Since:", line.since.map(|it| local_time(it).to_string())),
+            ("Since:", line.since.map(local_time)),
             (
                 "Slurm:",
                 line.behind().map(|it| format!("out for \"{it}\"")),

@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::model::LiveConfig;
 use crate::reports::cluster::{self, NodeLine};
 use crate::reports::fleet::input::Accounting;
 use crate::reports::fleet::input::files::Blocks;
-use crate::slurm::{LiveConfig, Slurm};
+use crate::slurm::Slurm;
 
 /// For each call. A person is waiting rather than a job, so the hooks' limit does not apply.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -7,11 +7,11 @@ use itertools::{Itertools, MinMaxResult};
 use jiff::tz::TimeZone;
 
 use super::{Form, Listing};
-use crate::cli::output::{BAD, WARNING};
-use crate::cli::views::layout::{NONE, Table, or};
 use crate::model::{counted, fold_hostnames};
 use crate::policy::reason::PREFIX;
 use crate::reports::cluster::{NodeLine, NodeState, with_one_cause, without_gpus};
+use crate::reports::style::{BAD, WARNING};
+use crate::reports::table::{NONE, Table, or};
 
 const HEADER: [&str; 8] = [
     "NODES",

@@ -2,10 +2,6 @@
 
 pub mod bundle;
 pub mod explain;
-pub(super) mod layout {
-    pub use crate::cli::output::warn;
-    pub use crate::reports::table::*;
-}
 mod source;
 
 use super::{Common, Outcome};
