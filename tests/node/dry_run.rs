@@ -37,7 +37,7 @@ fn a_sick_node_shows_each_fault_the_reason_and_the_next_step() {
         "n1: would drain, needs reset (dry run, nothing changed)\n",
         "FAIL  nvlink         GPU2 (0000:3b:00) link 5 down; 11 of 12 links up; ",
         "during job 88123\n",
-        "ok    remap          none pending or failed on 8 GPUs\n",
+        "ok    remap          no memory row remap pending or failed on 8 GPUs\n",
         "skip  fabric ",
         "\nReason: gpuvet: Xid 74 GPU2 NVLink error on link 5 (0000:3b:00), needs reset\n",
         "\nNext:   gpuvet repair",
