@@ -29,6 +29,7 @@ mod step;
 mod text;
 mod time;
 mod tres;
+mod warning;
 
 pub use baseline::*;
 pub use digest::*;
@@ -57,3 +58,4 @@ pub use step::*;
 pub use text::*;
 pub use time::*;
 pub use tres::*;
+pub use warning::*;

@@ -30,6 +30,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod verdicts;
+mod warnings;
 
 use jiff::tz::TimeZone;
 
