@@ -2,8 +2,7 @@
 
 use super::figures::moment;
 use super::numbers::amount;
-use super::sections::Section;
-use super::table::Table;
+use super::table::{Section, Table};
 use crate::reports::fleet::study::{Downtime, JobTotals, Previous, Study};
 
 /// Records that miss no more than this share of the period are taken to cover it.

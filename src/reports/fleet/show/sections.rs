@@ -1,11 +1,10 @@
 //! A report's tables, for both the terminal and the page.
 
 use itertools::Itertools;
-use serde::Serialize;
 
 use super::comparison;
 use super::numbers::{UNKNOWN, amount, count, percent, with_interval};
-use super::table::Table;
+use super::table::{Section, Table};
 use crate::model::counted;
 use crate::reports::fleet::risk::HALF_LIFE;
 use crate::reports::fleet::study::{Lemon, Study};
@@ -13,14 +12,6 @@ use crate::reports::style::local_time;
 
 /// The JSON has them all.
 pub const MOST_LEMONS: usize = 10;
-
-#[derive(Serialize)]
-pub struct Section {
-    pub title: &'static str,
-    /// For a reader who does not run the cluster.
-    pub explanation: String,
-    pub table: Table,
-}
 
 /// Those with something in them.
 pub fn all(study: &Study) -> Vec<Section> {

@@ -9,6 +9,14 @@ use crate::reports::table::Widths;
 
 const WIDEST_COLUMN: usize = 120;
 
+#[derive(Serialize)]
+pub struct Section {
+    pub title: &'static str,
+    /// For a reader who does not run the cluster.
+    pub explanation: String,
+    pub table: Table,
+}
+
 #[derive(Debug, Serialize)]
 pub struct Table {
     columns: Vec<Column>,

@@ -2,13 +2,27 @@
 
 use std::fmt;
 
-use super::errors::numbered;
 use crate::checks::xid::catalog;
-use crate::model::Remedy;
+use crate::model::{EventKind, EventName, Remedy};
 use crate::policy::reason::{PREFIX, Reason};
 use crate::reports::fleet::accounting::DrainEvent;
 use crate::reports::fleet::logs::{Culprit, Entry, SavedIncident};
 use crate::reports::fleet::short_name;
+
+/// SXids have five digits, and Xids three at most.
+const FIRST_SXID: u32 = 10_000;
+
+pub fn numbered(code: u32) -> EventName {
+    let kind = if code < FIRST_SXID {
+        EventKind::Xid
+    } else {
+        EventKind::Sxid
+    };
+    EventName {
+        kind,
+        code: Some(code),
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Diagnosis {

@@ -8,11 +8,9 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::diagnosis::Diagnosis;
+use super::diagnosis::{Diagnosis, numbered};
 use super::{Evidence, Method, later_by};
-use crate::model::{
-    Cause, Check, Class, DigestKind, EventKind, EventName, GpuId, GpuUuid, PciAddress,
-};
+use crate::model::{Cause, Check, Class, DigestKind, EventName, GpuId, GpuUuid, PciAddress};
 use crate::policy::{Halts, halts_after};
 use crate::reports::fleet::logs::{Host, Line, SavedIncident};
 use crate::reports::fleet::{NodeName, short_name};
@@ -22,9 +20,6 @@ pub const RECORDING_DELAY: Duration = Duration::from_secs(600);
 
 /// A dying GPU logs for as long as it is left running. An hour of quiet ends its fault.
 const EPISODE_GAP: Duration = Duration::from_secs(3600);
-
-/// SXids have five digits, and Xids three at most.
-const FIRST_SXID: u32 = 10_000;
 
 #[derive(Clone, Debug)]
 pub struct Error {
@@ -306,18 +301,6 @@ fn halted_by(line: &Line) -> Option<Halts> {
     let blame = line.blame.filter(|_| !line.is_echo)?;
     let (kind, lasting) = (line.name.kind.to_string(), line.class.remedy().is_some());
     halts_after(&kind, line.name.code, blame, lasting)
-}
-
-pub fn numbered(code: u32) -> EventName {
-    let kind = if code < FIRST_SXID {
-        EventKind::Xid
-    } else {
-        EventKind::Sxid
-    };
-    EventName {
-        kind,
-        code: Some(code),
-    }
 }
 
 /// Joins each error to an identical one that it follows within `window`.

@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::errors::{Error, Fault, distinct, numbered};
+use super::diagnosis::numbered;
+use super::errors::{Error, Fault, distinct};
 use super::impact::Impact;
 use super::verdicts::Verdict;
 use super::{Estimate, Method};
