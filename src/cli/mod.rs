@@ -1,9 +1,11 @@
 //! The `gpuvet` command: one file for each subcommand.
 
-mod bandwidth;
 mod check;
 mod clear;
+mod doctor;
 mod fleet;
+mod generate;
+mod help;
 mod history;
 mod job;
 mod node;
@@ -12,16 +14,14 @@ mod output;
 mod pause;
 mod repair;
 mod retry;
-mod setup;
 mod snapshot;
 mod status;
 mod test;
 mod views;
 
-use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::hooks::step;
 use crate::host::NodeOptions;
@@ -49,13 +49,13 @@ struct Common {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Judge this node as a prolog would, and change nothing
+    /// Check this node as the prolog would, and change nothing
     Check(check::Arguments),
-    /// Check this node, and then put its idle GPUs, or this job's, to work
+    /// Test this job's GPUs, or this node's idle ones, with real work
     Test(test::Arguments),
-    /// Show what holds this node, since when, and what happens next
+    /// Show what keeps jobs off this node, since when, and what happens next
     Status,
-    /// List the cluster's nodes that are out or ailing, from any machine
+    /// List the cluster's nodes that are drained or have warnings, from any machine
     Nodes(nodes::Arguments),
     /// Say whether a GPU killed a job
     Job(job::Arguments),
@@ -65,18 +65,33 @@ enum Command {
     History(history::Arguments),
     /// Reset the GPUs or reboot, then verify and resume the node
     Repair(repair::Arguments),
-    /// End this node's holds, once a person has dealt with them
+    /// Forget this node's faults, once a person has dealt with them
     Clear(clear::Arguments),
-    /// Put this node in dry-run mode for a while, for planned work
+    /// Only log faults on this node for a while, for planned work
     Pause(pause::Arguments),
-    /// Print all that a verdict depends on, as JSON for `check --from`
+    /// Print this node's readings and state as JSON, for --from on another machine
     Snapshot,
-    #[command(flatten)]
-    Views(views::Command),
-    #[command(flatten)]
-    Fleet(fleet::Command),
-    #[command(flatten)]
-    Setup(setup::Command),
+    /// Show each NVLink's state, speed, far end and errors
+    Links(views::Source),
+    /// Show how each GPU reaches each other one, and its nearest CPUs
+    Topo(views::Source),
+    /// Show each GPU's place in the NVLink fabric, and which nodes are outside it
+    Fabric(views::Source),
+    /// Say what an Xid or an error message means, whose fault it is, and what to try
+    Explain(views::explain::Arguments),
+    /// Pack this node's evidence for a vendor's ticket, without user or job names
+    Bundle(views::bundle::Arguments),
+    /// Find GPU incidents in saved kernel logs, and say what gpuvet would have done
+    Scan(fleet::scan::Arguments),
+    /// Study a fleet's reliability: error rates, lost jobs and hours, and the worst GPUs
+    Report(Box<fleet::report::Arguments>),
+    /// Say how many spare nodes keep a large job running, and how often it should checkpoint
+    Spares(Box<fleet::spares::Arguments>),
+    /// Test whether this node is really protected, and say how to fix it
+    Doctor(doctor::Arguments),
+    /// Write the manual pages and the shell completions
+    #[command(hide = true)]
+    Generate(generate::Arguments),
     /// What the plugin runs at each end of a step
     #[command(hide = true)]
     Step(step::Step),
@@ -95,7 +110,9 @@ enum Exit {
 type Outcome = anyhow::Result<Exit>;
 
 pub fn main() -> ExitCode {
-    let Cli { command, common } = Cli::parse();
+    let matches = help::grouped(Cli::command()).get_matches();
+    let Cli { command, common } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = match command {
         Command::Check(arguments) => check::run(&arguments, &common),
         Command::Test(arguments) => test::run(&arguments, &common),
@@ -108,9 +125,16 @@ pub fn main() -> ExitCode {
         Command::Clear(arguments) => clear::run(&arguments, &common),
         Command::Pause(arguments) => pause::run(&arguments, &common),
         Command::Snapshot => snapshot::run(&common),
-        Command::Views(command) => command.run(&common),
-        Command::Fleet(command) => command.run(&common),
-        Command::Setup(command) => command.run(&common),
+        Command::Links(source) => views::links(&source, &common),
+        Command::Topo(source) => views::topo(&source, &common),
+        Command::Fabric(source) => views::fabric(&source, &common),
+        Command::Explain(arguments) => views::explain::run(&arguments, &common),
+        Command::Bundle(arguments) => views::bundle::run(&arguments, &common),
+        Command::Scan(arguments) => fleet::scan::run(&arguments, &common),
+        Command::Report(arguments) => fleet::report::run(&arguments, &common),
+        Command::Spares(arguments) => fleet::spares::run(&arguments, &common),
+        Command::Doctor(arguments) => doctor::run(&arguments, &common),
+        Command::Generate(arguments) => generate::run(&arguments),
         Command::Step(step) => return step.run(&common.options),
     };
     match outcome {
@@ -118,7 +142,7 @@ pub fn main() -> ExitCode {
         Ok(Exit::Fault) => ExitCode::from(1),
         Ok(Exit::Status(status)) => ExitCode::from(status),
         Err(error) => {
-            let _ = writeln!(std::io::stderr(), "gpuvet: {error:#}");
+            output::warn(format_args!("{error:#}"));
             ExitCode::from(2)
         }
     }

@@ -3,18 +3,9 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use anstyle::{AnsiColor, Style};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use crate::model::SCHEMA;
-
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const WARNING: Style = AnsiColor::Yellow.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default().bold();
-pub const FAINT: Style = Style::new().dimmed();
-pub const STRONG: Style = Style::new().bold();
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Output {
@@ -53,13 +44,13 @@ pub fn to_json(answer: &impl Serialize) -> serde_json::Result<String> {
 }
 
 /// `gpuvet history | head` is no error.
-fn ignoring_a_closed_pipe(result: io::Result<()>) -> io::Result<()> {
+pub fn ignoring_a_closed_pipe(result: io::Result<()>) -> io::Result<()> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other,
     }
 }
 
-pub fn local_time(time: Timestamp) -> impl Display {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T")
+pub fn warn(message: impl Display) {
+    let _ = writeln!(io::stderr(), "gpuvet: {message}");
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::rc::Rc;
 
-use super::inspection::Trigger;
+use super::runs::Trigger;
 use super::stages::{Stage, Sweep};
 use super::{
     Action, Answer, Decision, DrainOwner, Exit, Facts, Order, Question, RepairStep, Reply,
@@ -86,7 +86,7 @@ pub enum Blocker {
     Jobs(String),
     #[error("repair.allow does not permit a {0}")]
     NotAllowed(RepairMethod),
-    #[error("more than drain.budget nodes are out, so the cause may be common")]
+    #[error("more than drain.budget nodes are out, so they may share one cause")]
     TooManyOut,
     #[error("repair.resume is off")]
     ResumeIsOff,

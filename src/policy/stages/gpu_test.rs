@@ -10,7 +10,8 @@ use crate::model::{
     Allocation, Check, GpuTest, Job, JobId, Signal, TestRequest, TestScope, TestSize,
 };
 use crate::policy::gpu_test::{self, Round};
-use crate::policy::inspection::{self, Trigger};
+use crate::policy::inspection;
+use crate::policy::runs::Trigger;
 use crate::policy::task::{Flow, answer};
 use crate::policy::{Action, Decision, Facts, LockName};
 
@@ -59,9 +60,8 @@ pub fn before_job(decision: &mut Decision, facts: &Facts) -> Option<Vec<Stage>> 
     Some(stages)
 }
 
-/// Slurm gives a job that was cancelled, or ran out of time, the status of one that ended well.
 pub fn is_due_after(job: &Job, facts: &Facts) -> bool {
-    is_wanted(TestMoment::FailedJob, facts) && !["", "0:0"].contains(&&*job.exit)
+    is_wanted(TestMoment::FailedJob, facts) && job.has_failed()
 }
 
 /// The job's run is closed only by the next inspection, so that what the test finds can explain its end.
