@@ -40,7 +40,8 @@ pub fn mentions(text: &str) -> Vec<Mention> {
             Some(teardown) if teardown.name.xid() == Some(45) => &teardown.text,
             // The rest of a driver's line holds a name that a user chose.
             Some(_) => "",
-            None => line,
+            // Our own verdict lists errors that the job may never have printed.
+            None => line.split(". That explains \"").next().unwrap_or(line),
         };
         // Jobs print their settings, and NCCL_TIMEOUT is not a timeout.
         let said = rest
