@@ -49,9 +49,11 @@ pub(super) fn main(options: &NodeOptions) -> ExitCode {
     let (Ok(config), Ok(program)) = (options.load(), env::current_exe()) else {
         return ExitCode::FAILURE;
     };
+    let program = program.to_string_lossy();
+    let program = Path::new(program.trim_end_matches(" (deleted)"));
     let node = options.node();
     let mut real = Real::new(&node, &config, |_| {});
-    match watch(&mut real, options, &program) {
+    match watch(&mut real, options, program) {
         Ok(Ending::Over) => return ExitCode::SUCCESS,
         Ok(Ending::StartAfresh) => {
             thread::sleep(TIME_TO_SETTLE);
@@ -92,7 +94,9 @@ fn watch(real: &mut Real, options: &NodeOptions, program: &Path) -> io::Result<E
     let kmsg = paths.on_host("dev/kmsg");
     let files = [&lock_file, &kmsg, program, config_file(options)];
     let changes = Changes::to(&files, &paths.state_dir)?;
-    let identities = files.map(Identity::of);
+    // The program may have been replaced already, so it is known by the file that is running.
+    let running = Path::new(process::THIS_PROGRAM);
+    let identities = [&*lock_file, &kmsg, running, config_file(options)].map(Identity::of);
     let had_a_home = paths.state_dir.exists();
     real.inspector.follow_the_log();
 

@@ -467,3 +467,11 @@ fn no_input_and_too_much_input_are_refused() {
         assert_shows(&outcome.stderr, complaint);
     }
 }
+
+#[test]
+fn gpuvets_own_verdict_adds_no_errors_that_the_job_never_printed() {
+    let fault = "gpuvet: 03:12:07 n1: Xid 79 GPU3 fell off the bus (0000:4c:00)";
+    let verdict =
+        format!(r#"{fault}. That explains "unspecified launch failure", hangs and NCCL timeouts."#);
+    assert_eq!(titles(&verdict), titles(fault));
+}
