@@ -155,6 +155,11 @@ impl Life {
     fn await_withdrawal(&mut self) {
         self.world.now += Duration::from_secs(5 * 60);
         self.calmly(Event::HealthCheck);
+        // No probe can withdraw what the GPU test has warned of, so that is left to expire.
+        if self.world.controller.node_comment.contains("warning: test") {
+            self.world.now += Duration::from_secs(12 * 60 * 60);
+            self.calmly(Event::HealthCheck);
+        }
         let world = &mut self.world;
         world
             .referee
