@@ -1,6 +1,5 @@
 //! Finds the Fabric Manager among the node's processes. NVML has no call for whether it lives.
 
-use std::fs;
 use std::path::Path;
 
 use super::procfs::{self, FIRST_USER_ID, Stat, hides_processes};
@@ -39,29 +38,16 @@ pub fn look_for(paths: &Paths, state: &State, hardware: &mut Hardware) {
 fn genuine(dir: &Path) -> Option<Process> {
     let pid = dir.file_name()?.to_str()?.parse().ok()?;
     let is_genuine = attribute(dir, "comm")? == PROCESS_NAME
-        && !runs_another_program(dir)
+        && procfs::program(dir).is_none_or(|program| program == PROGRAM)
         && is_the_systems(dir);
     let stat = is_genuine.then(|| Stat::read(dir))??;
     let started = stat.started;
     (!stat.is_a_zombie).then_some(Process { pid, started })
 }
 
-/// Only root can tell.
-fn runs_another_program(dir: &Path) -> bool {
-    fs::read_link(dir.join("exe")).is_ok_and(|program| {
-        let name = program.file_name().unwrap_or_default().to_string_lossy();
-        // An upgrade replaces the file under the running process.
-        name.trim_end_matches(" (deleted)") != PROGRAM
-    })
-}
-
 fn is_the_systems(dir: &Path) -> bool {
     let cgroups = attribute(dir, "cgroup").unwrap_or_default();
-    let paths = || {
-        cgroups
-            .lines()
-            .filter_map(|line| line.splitn(3, ':').nth(2))
-    };
+    let paths = || procfs::cgroups(&cgroups);
     match procfs::user_ids(dir).first().copied() {
         Some(ROOT) => true,
         // Older sites give people ids that are now kept for services.

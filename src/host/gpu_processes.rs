@@ -2,8 +2,8 @@
 //!
 //! Nothing here reads a process's memory, as `environ` and `cmdline` would: that can wait on the driver.
 
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
@@ -57,14 +57,9 @@ fn origin(proc: &Path, pid: u32, first_user: u32) -> Option<Origin> {
     (Stat::read(&dir)?.started == stat.started).then_some(origin)
 }
 
-/// Only root can read `exe`, and a process that is exiting has none.
 fn program(dir: &Path) -> Option<String> {
-    let file = fs::read_link(dir.join("exe")).ok();
-    let name = match file.as_deref().and_then(Path::file_name) {
-        Some(name) => name.to_string_lossy().into_owned(),
-        None => procfs::text(dir, "comm")?,
-    };
-    let mut name = printable(name.trim_end_matches(" (deleted)"));
+    let name = procfs::program(dir).or_else(|| procfs::text(dir, "comm"))?;
+    let mut name = printable(&name);
     name.truncate(LONGEST_NAME);
     Some(name)
 }
@@ -81,7 +76,7 @@ fn started_by(proc: &Path, parent: u32) -> Vec<String> {
 
 /// Slurm's paths are `/slurm/uid_1000/job_7/step_0` in cgroup v1, and `…/slurmstepd.scope/job_7/step_0` in v2.
 fn cgroup(file: &str) -> Cgroup {
-    let paths = || file.lines().filter_map(|line| line.splitn(3, ':').nth(2));
+    let paths = || procfs::cgroups(file);
     let parts = || paths().flat_map(|path| path.split('/'));
     let is_a_service = |path: &str| path.starts_with("/system.slice/") && path.contains(".service");
     if let Some(job) = parts().find_map(|part| part.strip_prefix("job_")?.parse().ok()) {

@@ -34,6 +34,19 @@ pub fn user_ids(dir: &Path) -> Vec<u32> {
     ids.map_while(|id| id.parse().ok()).collect()
 }
 
+/// The name of the file that it runs. Only root can read that, and a process that is exiting has none.
+pub fn program(dir: &Path) -> Option<String> {
+    let file = fs::read_link(dir.join("exe")).ok()?;
+    let name = file.file_name()?.to_string_lossy();
+    // An upgrade replaces the file under the running process.
+    Some(name.trim_end_matches(" (deleted)").to_owned())
+}
+
+/// Its path in each hierarchy, from the text of its `cgroup` file.
+pub fn cgroups(file: &str) -> impl Iterator<Item = &str> {
+    file.lines().filter_map(|line| line.splitn(3, ':').nth(2))
+}
+
 /// A process chooses its own name, which need not be UTF-8.
 pub fn text(dir: &Path, file: &str) -> Option<String> {
     let bytes = fs::read(dir.join(file)).ok()?;
