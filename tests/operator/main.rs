@@ -14,6 +14,7 @@ mod pause;
 mod predictions;
 mod readiness;
 mod repair;
+mod retry;
 mod status;
 mod steps;
 mod stopping;

@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use super::job::live;
 use super::output::warn;
 use super::{Common, Exit, Node, Outcome};
+use crate::host::network;
 use crate::model::QueuedJob;
 use crate::policy::reason;
 use crate::policy::retry::{
@@ -73,7 +74,15 @@ pub fn run(arguments: &Arguments, common: &Common) -> Outcome {
         relay: Relay::new()?,
         environment,
     };
-    session.run(&options, command).map(Exit::Status)
+    let status = session.run(&options, command)?;
+    session.relay.share_the_commands_fate(status)?;
+    Ok(Exit::Status(status))
+}
+
+fn is_ending(node: &Node, job: &str, restarts: u32) -> bool {
+    node.slurm.allow(node.config.timeouts.slurm);
+    let queued = node.slurm.queued_job(job).ok().flatten();
+    queued.is_some_and(|queued| !queued.is_running(restarts))
 }
 
 struct Session {
@@ -97,7 +106,9 @@ impl Session {
         };
         loop {
             let mut srun = self.srun(&attempt, options, command)?;
-            let status = self.relay.run(&mut srun).context("cannot run srun")?;
+            let is_ending = || is_ending(&self.node, &self.job, view.job.restarts);
+            let status = self.relay.run(&mut srun, is_ending);
+            let status = status.context("cannot run srun")?;
             if status == 0 {
                 return Ok(status);
             }
@@ -114,7 +125,8 @@ impl Session {
         options: &SrunOptions,
         command: &[OsString],
     ) -> Result<Command, SlurmError> {
-        let launch = retry::launch(attempt, options, &self.environment);
+        let is_this_machine = |address: &str| network::is_this_machine(address) == Some(true);
+        let launch = retry::launch(attempt, options, &self.environment, is_this_machine);
         let mut srun = self.node.slurm.command("srun")?;
         srun.args(launch.options).args(command);
         for (name, value) in launch.variables {
@@ -189,6 +201,7 @@ impl Session {
         };
         let start = slurm.controller_start().ok();
         Ok(View {
+            comment_can_serve: live::comment_can_serve(&self.node, &job)?,
             job,
             drains,
             controller_start: start.and_then(|start| parse_time(&start.0)),
@@ -197,11 +210,7 @@ impl Session {
     }
 
     fn drains(&self, job: &QueuedJob) -> Result<Vec<Drain>, SlurmError> {
-        if live::comment_can_serve(&self.node, job)? {
-            return Ok(Vec::new());
-        }
-        let mut drains = live::drains(&self.node, std::slice::from_ref(job))?;
-        drains.retain(|_, reason| !reason.contains(reason::INFERRED));
+        let drains = live::drains(&self.node, std::slice::from_ref(job))?;
         if drains.is_empty() {
             return Ok(Vec::new());
         }
@@ -209,15 +218,18 @@ impl Session {
             .into_iter()
             .find_map(|name| self.environment.number(name));
         let gres = self.node.slurm.gres_of_nodes()?;
-        let drain = |node: String| {
+        let drain = |(node, why): (String, String)| {
             let row = gres
                 .lines()
                 .find(|row| row.split(' ').next() == Some(&node));
             let models = Model::from_sinfo(row.unwrap_or_default());
             let installed: usize = models.iter().map(|model| model.gpus() as usize).sum();
-            let is_shared = held.unwrap_or(0) < installed;
-            Drain { node, is_shared }
+            Drain {
+                node,
+                is_shared: held.unwrap_or(0) < installed,
+                is_inferred: why.contains(reason::INFERRED),
+            }
         };
-        Ok(drains.into_keys().map(drain).collect())
+        Ok(drains.into_iter().map(drain).collect())
     }
 }

@@ -8,6 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+use signal_hook::low_level::emulate_default_handler;
 
 const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 const OTHERS: [i32; 4] = [SIGALRM, SIGCHLD, SIGUSR1, SIGUSR2];
@@ -34,7 +35,14 @@ impl Relay {
     }
 
     /// Returns the exit status, as a shell would give it.
-    pub fn run(&mut self, command: &mut Command) -> io::Result<u8> {
+    ///
+    /// srun answers SIGTERM by killing the tasks. If the job is ending, Slurm has sent them their own,
+    /// and they are owed its `KillWait` to write a checkpoint.
+    pub fn run(
+        &mut self,
+        command: &mut Command,
+        job_is_ending: impl Fn() -> bool,
+    ) -> io::Result<u8> {
         let mut child = command.spawn()?;
         loop {
             if let Some(status) = child.try_wait()? {
@@ -43,8 +51,21 @@ impl Relay {
             }
             for signal in self.signals.wait() {
                 self.note(signal.si_signo);
-                pass_on(&signal, &child);
+                if signal.si_signo != SIGTERM || !job_is_ending() {
+                    pass_on(&signal, &child);
+                }
             }
+        }
+    }
+
+    /// Dies of the signal that has killed the command. To an epilog, a mere status would look like a
+    /// failure that deserves a requeue.
+    pub fn share_the_commands_fate(&self, status: u8) -> io::Result<()> {
+        match self.ending {
+            Some(signal @ (SIGINT | SIGTERM)) if status > status_for(0) => {
+                emulate_default_handler(signal)
+            }
+            _ => Ok(()),
         }
     }
 

@@ -113,7 +113,7 @@ pub fn before_step(
             setting.what(fault)
         ),
         format!(
-            "To go on without this node: srun --exclude=$(gpuvet job {} --bad-nodes) ...",
+            "To go on without this node, give srun fewer --nodes and --exclude=$(gpuvet job {} --bad-nodes)",
             run.job
         ),
     ]

@@ -50,18 +50,21 @@ pub enum BadRequest {
 #[derive(Clone, Debug, Default)]
 pub struct View {
     pub job: QueuedJob,
-    /// Empty wherever the job's comment can carry verdicts, since a drain says less.
+    /// If so, a drain is never taken for a verdict, since it says less.
+    pub comment_can_serve: bool,
     pub drains: Vec<Drain>,
     pub controller_start: Option<Timestamp>,
     pub now: Timestamp,
 }
 
-/// One of the job's nodes, which gpuvet has drained for a certain fault.
+/// One of the job's nodes, which gpuvet has drained.
 #[derive(Clone, Debug)]
 pub struct Drain {
     pub node: String,
     /// The node has GPUs that are not the job's, so the fault may be a neighbour's.
     pub is_shared: bool,
+    /// It gives no job a verdict, though the driver may be hanging.
+    pub is_inferred: bool,
 }
 
 impl View {
@@ -79,6 +82,19 @@ impl View {
 
     fn drained_nodes(&self) -> BTreeSet<String> {
         self.drains.iter().map(|drain| drain.node.clone()).collect()
+    }
+
+    /// Those that have to stand in for verdicts.
+    fn telling_drains(&self) -> impl Iterator<Item = &Drain> {
+        let drains = self.drains.iter();
+        drains.filter(|drain| !self.comment_can_serve && !drain.is_inferred)
+    }
+
+    /// The nodes on which the job's own GPUs may be dead, though its comment does not say so.
+    fn doubtful_nodes(&self) -> impl Iterator<Item = &String> {
+        let drains = self.drains.iter();
+        let doubtful = drains.filter(|drain| !self.comment_can_serve || drain.is_inferred);
+        doubtful.map(|drain| &drain.node)
     }
 }
 
@@ -220,8 +236,8 @@ impl Retry {
             return Next::Wait;
         }
         // A spare that was drained while it idled may be dead too.
-        let idle = view.drained_nodes().into_iter();
-        self.bad.extend(idle.filter(|node| !used.contains(node)));
+        let idle = view.doubtful_nodes().filter(|node| !used.contains(node));
+        self.bad.extend(idle.cloned());
         self.drained = view.drained_nodes();
         match self.attempt(failure.attempt.number + 1, view) {
             Some(attempt) => Next::Run(attempt),
@@ -238,7 +254,7 @@ impl Retry {
     fn blamed_drains(&self, failure: &Failure, view: &View) -> Vec<String> {
         let is_new = |drain: &&Drain| !self.drained.contains(&drain.node);
         let is_ours = |drain: &&Drain| !drain.is_shared || failure.status == KILLED;
-        let blamed = view.drains.iter().filter(is_new).filter(is_ours);
+        let blamed = view.telling_drains().filter(is_new).filter(is_ours);
         blamed.map(|drain| drain.node.clone()).collect()
     }
 
@@ -260,7 +276,7 @@ impl Retry {
         Some(Attempt {
             number,
             nodes: in_order.cloned().collect(),
-            must_overlap: !self.bad.is_empty() || !self.drained.is_empty(),
+            must_overlap: !self.bad.is_empty() || view.telling_drains().next().is_some(),
         })
     }
 }

@@ -49,15 +49,20 @@ pub struct Launch {
     pub variables: Vec<(&'static str, Option<String>)>,
 }
 
-pub fn launch(attempt: &Attempt, user: &SrunOptions, environment: &Environment) -> Launch {
-    let (width, job_nodes) = (attempt.nodes.len(), environment.job_nodes());
-    let job_width = job_nodes.len().max(width);
+/// `is_this_machine` may have to wait for a name server, so it is asked only if nothing else can tell.
+pub fn launch(
+    attempt: &Attempt,
+    user: &SrunOptions,
+    environment: &Environment,
+    is_this_machine: impl Fn(&str) -> bool,
+) -> Launch {
+    let width = attempt.nodes.len();
+    let job_width = environment.job_nodes().len().max(width);
     let nodelist = fold_hostnames(attempt.nodes.iter().map(String::as_str));
 
-    // These come first, so that the user's can overrule them. Without the second, srun would answer
-    // SIGINT with a status report.
+    // Without the second, srun would answer SIGINT with a status report.
     let mut options = vec!["--gpuvet-on-fault=stop".into(), "--disable-status".into()];
-    options.extend(user.others.iter().cloned());
+    options.extend((attempt.number > 1).then(|| "--open-mode=append".into()));
     options.extend([format!("--nodes={width}"), format!("--nodelist={nodelist}")]);
     options.extend(tasks(width, job_width, user, environment));
     options.extend(export(user, environment));
@@ -72,15 +77,19 @@ pub fn launch(attempt: &Attempt, user: &SrunOptions, environment: &Environment) 
 
     let mut variables = vec![
         (ATTEMPT, Some(attempt.number.to_string())),
-        (MASTER, master(attempt, &job_nodes, environment)),
+        (MASTER, master(attempt, environment, is_this_machine)),
     ];
-    let inherited = environment.get(JOB_GPUS).filter(|_| width < job_width);
+    let can_inherit = width == job_width && !attempt.must_overlap;
+    let inherited = environment.get(JOB_GPUS).filter(|_| !can_inherit);
     variables.extend(inherited.map(|_| (JOB_GPUS, None)));
     let share = inherited
         .filter(|_| !user.has(&GPU_OPTIONS))
         .map(|total| scale(total, |count| Some((count / job_width).max(1) * width)));
     let total = user.gpus.clone().or(share.flatten());
     options.extend(total.map(|total| gpus(&total, attempt)));
+
+    // These can then overrule ours, and a word among them that begins the command cannot swallow ours.
+    options.extend(user.others.iter().cloned());
     Launch { options, variables }
 }
 
@@ -164,7 +173,14 @@ fn export(user: &SrunOptions, environment: &Environment) -> Option<String> {
 }
 
 /// The user's choice stands, unless it is one of the job's nodes that this attempt leaves out.
-fn master(attempt: &Attempt, job_nodes: &[String], environment: &Environment) -> Option<String> {
+fn master(
+    attempt: &Attempt,
+    environment: &Environment,
+    is_this_machine: impl Fn(&str) -> bool,
+) -> Option<String> {
+    let batch_host = environment.get("SLURMD_NODENAME");
+    let lacks_the_batch_host =
+        batch_host.is_some_and(|host| attempt.nodes.iter().all(|node| node != host));
     let is_left_out = |address: &str| {
         let host = address.split('.').next().unwrap_or(address);
         let is_named = |node: &String| {
@@ -172,7 +188,12 @@ fn master(attempt: &Attempt, job_nodes: &[String], environment: &Environment) ->
                 .iter()
                 .any(|name| node.eq_ignore_ascii_case(name))
         };
-        job_nodes.iter().any(is_named) && !attempt.nodes.iter().any(is_named)
+        if environment.job_nodes().iter().any(is_named) {
+            return !attempt.nodes.iter().any(is_named);
+        }
+        // Scripts often take it from `hostname -i`, or name the batch host's fast interface.
+        let is_loopback = ["localhost", "127", "::1"].contains(&host);
+        lacks_the_batch_host && !is_loopback && is_this_machine(address)
     };
     match environment.get(MASTER) {
         Some(address) if !is_left_out(address) => Some(address.to_owned()),

@@ -28,14 +28,27 @@ fn view(faulty: &[&str]) -> View {
     };
     View {
         job,
+        comment_can_serve: true,
         ..View::default()
     }
 }
 
+fn drain(node: &str) -> Drain {
+    Drain {
+        node: node.to_owned(),
+        is_shared: false,
+        is_inferred: false,
+    }
+}
+
+/// At a site that has switched comments off.
 fn drained(node: &str, is_shared: bool) -> View {
-    let node = node.to_owned();
     View {
-        drains: vec![Drain { node, is_shared }],
+        drains: vec![Drain {
+            is_shared,
+            ..drain(node)
+        }],
+        comment_can_serve: false,
         ..view(&[])
     }
 }
@@ -64,7 +77,13 @@ fn srun(attempt: &Attempt, words: &str, variables: &[(&str, &str)]) -> Launch {
     let variables = [&[("SLURM_JOB_NODELIST", "n[1-3]")], variables].concat();
     let owned = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
     let environment = Environment(variables.into_iter().map(owned).collect());
-    launch(attempt, &options(words).unwrap(), &environment)
+    let is_this_machine = |address: &str| ["10.0.0.1", "n1-ib", "127.0.0.1"].contains(&address);
+    launch(
+        attempt,
+        &options(words).unwrap(),
+        &environment,
+        is_this_machine,
+    )
 }
 
 #[test]
@@ -210,6 +229,48 @@ fn a_drain_stands_in_for_a_verdict_only_if_it_is_new_and_the_jobs_own() {
 }
 
 #[test]
+fn a_drained_spare_is_taken_last_and_one_that_may_hang_is_never_taken() {
+    for (words, is_inferred, next) in [
+        ("--spares 2", false, Next::Run(attempt(2, "n2 n4"))),
+        ("--spares 2", true, Next::Run(attempt(2, "n2 n4"))),
+        ("-N2 -x n4", false, Next::Run(attempt(2, "n2 n3"))),
+        ("-N2 -x n4", true, Next::GiveUp(Ending::NoSpare)),
+    ] {
+        let (mut retry, mut failure) = failed(words, KILLED);
+        let mut view = view(&["n1"]);
+        view.drains = vec![
+            drain("n1"),
+            Drain {
+                is_inferred,
+                ..drain("n3")
+            },
+        ];
+        assert_eq!(
+            retry.after(&mut failure, Some(&view), SECOND),
+            next,
+            "{words}"
+        );
+    }
+}
+
+#[test]
+fn a_drain_excuses_no_bug_if_it_is_a_guess_or_the_comment_could_have_told() {
+    for (comment_can_serve, is_inferred) in [(true, false), (false, true)] {
+        let (mut retry, mut failure) = failed("--spares 1", 7);
+        let view = View {
+            comment_can_serve,
+            drains: vec![Drain {
+                is_inferred,
+                ..drain("n1")
+            }],
+            ..view(&[])
+        };
+        let decided = retry.after(&mut failure, Some(&view), WAIT_FOR_VERDICT);
+        assert_eq!(decided, Next::GiveUp(Ending::NotHardware));
+    }
+}
+
+#[test]
 fn a_smaller_step_gets_each_nodes_share_of_the_jobs_tasks_and_gpus() {
     let six_tasks = ("SLURM_NTASKS", "6");
     let two_each = "--ntasks=4 --ntasks-per-node=2";
@@ -233,7 +294,7 @@ fn a_smaller_step_gets_each_nodes_share_of_the_jobs_tasks_and_gpus() {
         ("", &[("SLURM_GPUS", "24")], "--gpus=16"),
         ("", &[("SLURM_GPUS", "h100:12")], "--gpus=h100:8"),
         ("-G4", &[("SLURM_GPUS", "24")], "--gpus=4"),
-        ("--gres=gpu:2", &[("SLURM_GPUS", "24")], ""),
+        ("--gres=gpu:2", &[("SLURM_GPUS", "24")], "--gres=gpu:2"),
         ("--export=NONE", &[], "--export=GPUVET_ATTEMPT,MASTER_ADDR"),
         (
             "",
@@ -253,8 +314,8 @@ fn a_later_attempt_overlaps_the_step_that_may_never_end() {
     let words = "-lN2 --exclusive -G8 -J train --gpuvet-on-fault=warn";
     assert_eq!(
         srun(&attempt(2, "n1 n3"), words, &[]).options.join(" "),
-        "--gpuvet-on-fault=stop --disable-status -l -J train --gpuvet-on-fault=warn \
-         --nodes=2 --nodelist=n[1,3] --overlap --exact --gpus-per-node=4"
+        "--gpuvet-on-fault=stop --disable-status --open-mode=append --nodes=2 --nodelist=n[1,3] \
+         --overlap --exact --gpus-per-node=4 -l -J train --gpuvet-on-fault=warn"
     );
 }
 
@@ -266,8 +327,13 @@ fn the_master_moves_only_if_it_is_unset_or_left_out() {
         ("N1.example.org", "n2"),
         ("n3", "n3"),
         ("login1", "login1"),
+        ("10.0.0.1", "n2"),
+        ("n1-ib", "n2"),
+        ("10.0.0.3", "10.0.0.3"),
+        ("127.0.0.1", "127.0.0.1"),
     ] {
-        let launch = srun(&attempt(2, "n2 n3"), "", &[("MASTER_ADDR", given)]);
+        let variables = [("MASTER_ADDR", given), ("SLURMD_NODENAME", "n1")];
+        let launch = srun(&attempt(2, "n2 n3"), "", &variables);
         let expected = [
             ("GPUVET_ATTEMPT", Some("2".to_owned())),
             ("MASTER_ADDR", Some(master.to_owned())),
