@@ -52,7 +52,8 @@ fn a_pending_remap_is_reset_verified_and_resumed_once_the_node_is_empty() {
 
 #[test]
 fn by_hand_it_rehearses_refuses_while_a_job_is_there_even_suspended_and_then_repairs() {
-    let cluster = Cluster::builder().start();
+    // A watcher would drain the node, which the dry run must be seen not to do.
+    let cluster = Cluster::builder().config("jobs.watch = false").start();
     let node = &cluster.n1;
     equip(&cluster, node, "none", "touch verified");
     let job = cluster.start(&["-w", "n1", "--gres=gpu:1"]);

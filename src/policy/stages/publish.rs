@@ -33,17 +33,20 @@ pub fn begin(occasion: Occasion, decision: &mut Decision, facts: &Facts) -> Flow
         return Ok(());
     }
 
-    let is_due = |publication: &Publication| match *publication {
-        Publication::Standing => true,
-        Publication::Withdrawn(at) => state.running_time().since(at) >= CHECK_WITHDRAWAL_AFTER,
-    };
     let used = state.published.fields.iter();
     let fields: BTreeSet<NodeField> = used
-        .filter_map(|(field, publication)| is_due(publication).then_some(*field))
+        .filter_map(|(field, publication)| is_due(publication, state).then_some(*field))
         .chain(chosen.filter(|_| has_a_notice))
         .collect();
     decision.begin_errand(facts);
     decision.then(fields.into_iter().map(Stage::PublishIn))
+}
+
+fn is_due(publication: &Publication, state: &State) -> bool {
+    match *publication {
+        Publication::Standing => true,
+        Publication::Withdrawn(at) => state.running_time().since(at) >= CHECK_WITHDRAWAL_AFTER,
+    }
 }
 
 fn chosen_field(state: &State, facts: &Facts) -> Option<NodeField> {
@@ -71,10 +74,13 @@ pub fn compare(field: NodeField, decision: &mut Decision, facts: &Facts) -> Flow
 
     let text = notice::replaced(&present, notice.as_ref());
     let now = decision.state.running_time();
+    // Another hook may only just have withdrawn it.
+    let known = decision.state.published.fields.get(&field);
+    let is_due = known.is_some_and(|it| is_due(it, &decision.state));
     let fields = &mut decision.state.published.fields;
     if notice.is_some() || text != present {
         fields.insert(field, Publication::Standing);
-    } else if fields.remove(&field) == Some(Publication::Standing) {
+    } else if is_due && fields.remove(&field) == Some(Publication::Standing) {
         fields.insert(field, Publication::Withdrawn(now));
     }
     decision.then((text != present).then_some(Stage::WriteNotice(field, text)))
