@@ -172,6 +172,17 @@ fn a_wait_of_an_hour_needs_a_person_and_still_ends_with_a_good_reading() {
 }
 
 #[test]
+fn a_long_wait_does_not_stand_in_the_way_of_a_reboot() {
+    let node = node();
+    let controller = Controller::start(&node);
+    node.edit(|scenario| scenario.gpus[0].fabric().state = 2);
+    suffer(&node, 1, 79);
+    node.later(7200);
+    node.healthcheck().success();
+    assert_says(&controller.reason().unwrap(), "needs reboot");
+}
+
+#[test]
 fn one_slow_probe_holds_the_node_but_blames_no_job_on_hardware() {
     let node = node();
     node.run_job(&Job::new(1), || {
