@@ -93,7 +93,7 @@ fn overdue_waits(state: &State, seen: &Inspection) -> Vec<(Symptom, Drain)> {
     // Its fault may be what keeps the others from clearing, and a call for service would block its repair.
     let needs_repair = |hold: &Hold| matches!(hold.drain.remedy, Remedy::Reset | Remedy::Reboot);
     // A repair that is under way has its own limit.
-    if seen.hardware.is_none() || state.repair.is_some() || holds.iter().any(needs_repair) {
+    if !seen.results.saw_the_driver() || state.repair.is_some() || holds.iter().any(needs_repair) {
         return Vec::new();
     }
     holds.iter().filter(is_overdue).map(for_service).collect()

@@ -194,13 +194,19 @@ impl Failure {
 /// Makes the remedies graver. Each change is recorded, since a damaged state is rebuilt from the history.
 pub fn fail(state: &mut State, method: RepairMethod, failure: Failure) -> Vec<Record> {
     let mut records = abandon(state, method, failure.why());
-    for hold in state.holds.iter_mut().filter(|hold| failure.concerns(hold)) {
+    let is_a_wait = |hold: &Hold| hold.drain.remedy == Remedy::Wait;
+    let mut concerned = state.holds.iter().filter(|hold| failure.concerns(hold));
+    // What may yet clear by itself must not stand in the way of the reboot that another fault now needs.
+    let spares_waits = !concerned.all(is_a_wait);
+    let gets_graver =
+        |hold: &&mut Hold| failure.concerns(hold) && !(spares_waits && is_a_wait(hold));
+    for hold in state.holds.iter_mut().filter(gets_graver) {
         // A resume from before cannot answer for the graver remedy.
         hold.status = DrainStatus::Unsent;
         hold.page_due = true;
         match (&failure, method) {
             (Failure::FailedVerification(_), _) => hold.needs_a_person("failed verification"),
-            _ if hold.drain.remedy == Remedy::Wait => hold.drain.remedy = Remedy::Service,
+            _ if is_a_wait(hold) => hold.drain.remedy = Remedy::Service,
             (_, RepairMethod::Reset) => hold.drain.remedy = hold.drain.remedy.max(Remedy::Reboot),
             (_, RepairMethod::Reboot) => hold.needs_a_person("a reboot did not help"),
         }

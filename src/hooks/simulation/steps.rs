@@ -3,7 +3,7 @@
 use super::machine::{GPUS, Kind};
 use super::referee::Promise;
 use super::world::{Visit, World};
-use crate::model::{JobId, JobStep, OnFault, RunningStep, StepId};
+use crate::model::{Allocation, JobId, JobStep, OnFault, RunningStep, StepId};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StepName(pub JobId, pub StepId);
@@ -74,6 +74,12 @@ impl World {
     pub fn hit_steps(&mut self, kind: Kind, slot: usize, is_the_first: bool) {
         let is_logged = matches!(kind, Kind::Xid79 | Kind::Xid119);
         let is_enforced = self.referee.paused_until < self.now;
+        // A job that began before any probe had seen the GPUs cannot be matched to one.
+        let runs = self.disk.state().runs;
+        let is_unmapped = |job| {
+            let mut runs = runs.iter();
+            runs.any(|run| run.job == job && run.allocation == Allocation::Unmapped)
+        };
         for step in self
             .steps
             .iter_mut()
@@ -81,7 +87,8 @@ impl World {
         {
             step.is_hit |= is_logged || kind == Kind::LostGpu;
             let has_asked = step.has_begun && step.on_fault == OnFault::Stop;
-            step.must_be_stopped |= has_asked && is_logged && is_the_first && is_enforced;
+            let is_certain = is_logged && is_the_first && !is_unmapped(step.name.0);
+            step.must_be_stopped |= has_asked && is_certain && is_enforced;
             self.calms_down_soon |= step.must_be_stopped;
         }
     }

@@ -52,6 +52,15 @@ fn a_fault_that_stays_gets_a_reset_then_a_reboot_then_a_person() {
 }
 
 #[test]
+fn a_reset_that_fails_leads_to_a_reboot_though_the_fabric_is_still_coming_up() {
+    let mut node = Node::with(dead_link(0));
+    node.judge(&finds(fault(Signal::Fabric, 1, Drain::live(Remedy::Wait))));
+    node.attempt(Reset);
+    repair::fail(&mut node.state, Reset, Failure::NoCure("in use".into()));
+    assert_eq!(node.next_step(), RepairStep::Begin(Reboot));
+}
+
+#[test]
 fn a_fault_back_after_two_repairs_in_a_week_needs_a_person() {
     for (days_apart, remedy) in [(3, Remedy::Service), (4, Remedy::Reset)] {
         let mut node = Node::with(dead_link(0));
