@@ -37,6 +37,10 @@ impl Simulated<'_> {
         let is_unlucky = !is_faulty && !is_a_repeat && world.one_in(8);
         world.visit_if(is_unlucky, Visit::TestFailedOnce);
         world.visit_if(is_faulty && is_a_repeat, Visit::TestFailedAgain);
+        // Each resume without a reset lets the test find the same fault again.
+        if is_faulty && is_a_repeat {
+            world.referee.fault_shows(Kind::Xid119, gpu as usize);
+        }
         match is_faulty || is_unlucky {
             true => Err(TestFailure::Cuda {
                 call: "cuCtxSynchronize".into(),
