@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use std::{env, thread};
 
 use super::{Real, run};
-use crate::host::changes::{Changes, Identity};
+use crate::host::changes::{Changes, Identity, unmap_idle_code};
 use crate::host::{Deadline, Lock, NodeOptions, process};
 use crate::model::config::{DEFAULT_PATH, Paths};
 use crate::policy::{Event, Wake, needs_watcher};
@@ -124,6 +124,7 @@ fn watch(real: &mut Real, options: &NodeOptions, program: &Path) -> io::Result<E
         let limit = if is_behind {
             Some(Deadline::after(Duration::ZERO))
         } else {
+            unmap_idle_code();
             alarm
         };
         let is_called = changes.wait(log.device, limit)? || alarm.is_some_and(Deadline::has_passed);

@@ -1,10 +1,10 @@
 //! Sleeps until the kernel logs a message or one of a few files changes. Nothing is polled.
 
-use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::{fs, io};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
@@ -72,5 +72,22 @@ impl Changes {
             has_rung |= change.wd() == self.bell;
         }
         Ok(has_rung)
+    }
+}
+
+/// For a process that is about to sleep. The kernel maps far more of a program than has been run, and
+/// counts it all as resident. The pages stay in its cache, and come back as they are needed.
+#[allow(unsafe_code)]
+pub fn unmap_idle_code() {
+    let code_in = |line: &str| {
+        let (addresses, _) = line.split_once(" r-xp ")?;
+        let (start, end) = addresses.split_once('-')?;
+        let address = |digits| usize::from_str_radix(digits, 16).ok();
+        Some(address(start)?..address(end)?).filter(|_| line.contains('/'))
+    };
+    let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    for code in maps.lines().filter_map(code_in) {
+        // SAFETY: this is a read-only mapping of a file, so the same bytes are read from it again.
+        unsafe { libc::madvise(code.start as _, code.len(), libc::MADV_DONTNEED) };
     }
 }

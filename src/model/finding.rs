@@ -192,6 +192,7 @@ pub enum Evidence {
 
 /// How likely an error is to be the cause of others near it, from least to most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(strum::VariantArray))]
 #[serde(rename_all = "kebab-case")]
 pub enum Rank {
     /// A reading, which shows a state but not what led to it.

@@ -95,11 +95,13 @@ fn reveal(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(reveal),
         Value::Object(object) => {
-            for (field, true_value) in object.clone() {
-                if let Some(field) = field.strip_prefix(TRUE) {
-                    object.insert(field.to_owned(), true_value);
-                }
-            }
+            let true_values: Map<_, _> = object
+                .iter()
+                .filter_map(|(field, value)| {
+                    Some((field.strip_prefix(TRUE)?.into(), value.clone()))
+                })
+                .collect();
+            object.extend(true_values);
             object.values_mut().for_each(reveal);
         }
         _ => {}
@@ -253,8 +255,20 @@ impl From<SavedRepair> for RepairAttempt {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use strum::VariantArray;
 
     use super::*;
+    use crate::model::Rank;
+
+    /// Runs are saved as they are, since a disguise for each would slow every prolog on a busy node.
+    #[test]
+    fn the_first_release_knows_every_rank_that_a_run_can_have() {
+        for rank in Rank::VARIANTS {
+            let mut saved = json!({ "rank": rank });
+            disguise(&mut saved, "");
+            assert_eq!(saved, json!({ "rank": rank }));
+        }
+    }
 
     #[test]
     fn a_new_kind_of_hold_is_saved_as_a_logged_one_with_its_true_names() {

@@ -67,7 +67,6 @@ pub struct State {
     pub pause: Option<Pause>,
 
     /// Runs in progress, and those that ended so recently that a late Xid could still be theirs.
-    #[serde(with = "released::items")]
     pub runs: Vec<Run>,
     /// The latest jobs to end, with their restart counts, to know an epilog that Slurm repeats.
     pub ended_jobs: Vec<(JobId, u32)>,

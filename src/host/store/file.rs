@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::thread;
 
 use serde::Deserialize;
 
@@ -81,12 +82,16 @@ impl Directory {
         let [current, previous, draft] =
             [CURRENT, PREVIOUS, DRAFT].map(|name| self.path.join(name));
         let bytes = self.codec.encode(saved, || fs::read(&current).ok())?;
+        // A killed process may have left one. ext4 would flush a file that was cut to nothing.
+        let _ = fs::remove_file(&draft);
         let mut file = open_private(&draft)?;
-        file.set_len(0)?;
         file.write_all(&bytes)?;
         if self.outlasts_a_boot {
-            file.sync_data()?;
-            let _ = fs::remove_file(&previous);
+            // Each of these waits for the disk.
+            thread::scope(|scope| {
+                let _ = thread::Builder::new().spawn_scoped(scope, || fs::remove_file(&previous));
+                file.sync_data()
+            })?;
             let _ = fs::hard_link(&current, &previous);
         }
         fs::rename(&draft, &current)?;
