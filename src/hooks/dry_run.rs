@@ -158,7 +158,7 @@ impl Executor for DryRun<'_> {
             } if self.real.facts().repair_is_running => {
                 Some(Answer::Done(Err(ActionError::Refused(String::new()))))
             }
-            Action::Lock { .. } | Action::StartWatcher => Some(Answer::Done(Ok(()))),
+            Action::Lock { .. } => Some(Answer::Done(Ok(()))),
             Action::Order { .. } | Action::Page(_) | Action::StartRepair | Action::Run { .. } => {
                 Some(self.withhold(action))
             }
@@ -166,7 +166,11 @@ impl Executor for DryRun<'_> {
                 self.complaints.push(trouble.clone());
                 None
             }
-            Action::Unlock(_) | Action::WakeWatcher | Action::Say(_) | Action::Exit(_) => None,
+            Action::Unlock(_)
+            | Action::StartWatcher
+            | Action::WakeWatcher
+            | Action::Say(_)
+            | Action::Exit(_) => None,
         }
     }
 }

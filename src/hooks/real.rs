@@ -173,15 +173,14 @@ impl Executor for Real<'_> {
                 let output = self.lock_file(LockName::DrainCommand);
                 Answer::Done(site.page(&holds, &output).map_err(failed))
             }
-            Action::StartRepair => Answer::Done(
-                site.start_helper("--internal-repair", config_file)
-                    .map_err(failed),
-            ),
-            Action::StartWatcher if watcher::is_running(&self.config.paths) => Answer::Done(Ok(())),
-            Action::StartWatcher => Answer::Done(
-                site.start_helper("--internal-watch", config_file)
-                    .map_err(failed),
-            ),
+            Action::StartRepair => Answer::Done(site.start_repair(config_file).map_err(failed)),
+            Action::StartWatcher if watcher::is_running(&self.config.paths) => return None,
+            Action::StartWatcher => {
+                if let Err(error) = site.start_watcher(config_file) {
+                    self.complain(format_args!("could not start the watcher: {error}"));
+                }
+                return None;
+            }
             Action::WakeWatcher => {
                 watcher::wake(&self.config.paths);
                 return None;

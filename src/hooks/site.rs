@@ -79,15 +79,31 @@ impl Site<'_> {
         thread::Builder::new().spawn(move || site_check::run(run.name, &mut command, run.limit))
     }
 
+    pub fn start_repair(&self, config_file: Option<&Path>) -> io::Result<()> {
+        let mut repair = self.helper("--internal-repair", config_file)?;
+        process::detach(&mut repair, Stdio::null(), None)
+    }
+
+    /// A job is waiting, and `detach` has to fork. A process group of its own is enough to outlive the hook.
+    pub fn start_watcher(&self, config_file: Option<&Path>) -> io::Result<()> {
+        self.helper("--internal-watch", config_file)?
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .map(drop)
+    }
+
     /// This program once more, in the role that `flag` gives it.
-    pub fn start_helper(&self, flag: &str, config_file: Option<&Path>) -> io::Result<()> {
+    fn helper(&self, flag: &str, config_file: Option<&Path>) -> io::Result<Command> {
         let mut command = Command::new(process::THIS_PROGRAM);
         command.arg0("gpuvet").args([flag, "--node", self.node]);
         command.current_dir("/");
         if let Some(file) = config_file {
             command.arg("--config").arg(path::absolute(file)?);
         }
-        process::detach(&mut command, Stdio::null(), None)
+        Ok(command)
     }
 
     /// Slurm gives its scripts no `PATH`, and some of their variables are a user's text.

@@ -43,6 +43,7 @@ pub(super) fn wake(paths: &Paths) {
 }
 
 pub(super) fn main(options: &NodeOptions) -> ExitCode {
+    process::restore_signals();
     // The kernel calls us "exe", after the link that we were started through.
     let _ = fs::write("/proc/self/comm", "gpuvet-watcher");
     // The hooks report a faulty configuration.

@@ -190,7 +190,7 @@ pub fn spawn_tethered(command: &mut Command) -> io::Result<Child> {
 
 /// Slurm's daemons block signals, and their scripts inherit that.
 #[allow(unsafe_code)]
-fn restore_signals() {
+pub fn restore_signals() {
     // SAFETY: the signal set is our own, and no handler is installed.
     unsafe {
         let mut none = std::mem::zeroed();

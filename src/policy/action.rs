@@ -35,8 +35,6 @@ pub enum Action {
     Page(Vec<Hold>),
     /// Starts a process that outlives this one, with [`Event::Repair`](super::Event::Repair).
     StartRepair,
-    /// Starts a process that outlives this one, unless it is running. See [`Wake`](super::Wake).
-    StartWatcher,
     /// Runs one of the site's commands for a repair, to its end.
     Run {
         command: CommandLine,
@@ -52,6 +50,8 @@ pub enum Action {
     /// They run side by side, and beside the probe. On a node without GPUs none is started.
     StartSiteChecks(Vec<SiteRun>),
     Unlock(LockName),
+    /// Starts a process that outlives this one, unless it is running. See [`Wake`](super::Wake).
+    StartWatcher,
     WakeWatcher,
     /// A line for whoever started this program.
     Say(String),

@@ -115,7 +115,7 @@ impl Executor for Simulated<'_> {
             }
             Action::StartWatcher => {
                 self.world.start_watcher();
-                done
+                return None;
             }
             Action::WakeWatcher => {
                 self.world.watcher.as_mut()?.is_called = true;

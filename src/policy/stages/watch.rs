@@ -35,8 +35,10 @@ pub fn hand_over(decision: &mut Decision, facts: &Facts) -> Flow {
     }
     // Whatever starts inside a job's cgroup holds up the job's end.
     let can_start = !facts.in_job_cgroup && !facts.config_is_broken;
-    let start = Stage::Try("start the watcher", Action::StartWatcher);
-    decision.then((is_needed && can_start).then_some(start))
+    if is_needed && can_start {
+        decision.actions.push(Action::StartWatcher);
+    }
+    Ok(())
 }
 
 pub fn wake(why: Wake, decision: &mut Decision, facts: &Facts) -> Flow {
