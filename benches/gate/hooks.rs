@@ -42,10 +42,8 @@ impl Worker {
     /// Each hook must ask the driver itself, or it would be quick for nothing.
     fn time_job(&self) -> [f64; 2] {
         self.next_job().map(|hook| {
-            // The watcher that the last hook started or dismissed would compete for the cores.
-            std::thread::sleep(TIME_FOR_THE_WATCHER);
             let probes = self.node.probes();
-            let time = milliseconds(hook);
+            let time = after_a_pause(hook);
             assert!(self.node.probes() > probes, "a hook made no probe");
             time
         })
@@ -58,20 +56,33 @@ impl Worker {
     }
 }
 
+/// The watcher that the last hook started or dismissed would compete for the cores. A core that has
+/// idled is slower to start a program, so every contender gets the same pause.
+fn after_a_pause(command: Command) -> f64 {
+    std::thread::sleep(TIME_FOR_THE_WATCHER);
+    milliseconds(command)
+}
+
 pub fn against_the_floor(programs: &Programs) {
     let worker = Worker::new();
+    let unwatched = Worker::new();
+    unwatched.node.configure("jobs.watch = false");
     let in_a_job = Node::new(Board::H100);
     (in_a_job.prolog(&Job::new(HOSTED_JOB).gpus(ALL_GPUS))).success();
 
-    let [floor, prolog, epilog, plugin] = in_turns(QUICK_ROUNDS, || {
-        let floor = milliseconds(programs.floor(&worker.node));
+    let [floor, prolog, epilog, unwatched, plugin] = in_turns(QUICK_ROUNDS, || {
+        let floor = after_a_pause(programs.floor(&worker.node));
         let [prolog, epilog] = worker.time_job();
-        std::thread::sleep(TIME_FOR_THE_WATCHER);
-        let plugin = milliseconds(programs.plugin(&in_a_job));
-        [floor, prolog, epilog, plugin]
+        let plugin = after_a_pause(programs.plugin(&in_a_job));
+        [floor, prolog, epilog, unwatched.time_prolog(), plugin]
     });
     for (what, ours, target) in [
         ("Prolog", &prolog, Target::AtMost(6.0)),
+        (
+            "Prolog, with `jobs.watch = false`",
+            &unwatched,
+            Target::AtMost(6.0),
+        ),
         ("Epilog", &epilog, Target::None),
         ("Plugin, both ends of a step", &plugin, Target::None),
     ] {
