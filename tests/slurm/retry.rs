@@ -130,6 +130,10 @@ fn without_comments_a_drain_serves_even_across_an_outage_and_a_cancelled_job_end
     let script = "exec gpuvet retry --spares 2 -- ./train";
     let job = cluster.submit(script, &["-N3", "--gpus-per-node=8"]);
     cluster.await_runs(&job, 1);
+    // Slurm gives times in whole seconds, and the restart must be seen to come after the job's start.
+    let second = || jiff::Timestamp::now().as_second();
+    let started = second();
+    until("the clock has moved on", || second() > started);
     cluster.stop_daemon("slurmctld");
     cluster.n1.xid(0, 79);
     end_attempt(&cluster, &job, 1, 1);
