@@ -52,7 +52,8 @@ fn a_mode_can_be_chosen_on_each_command_and_on_an_sbatch_line() {
 
 #[test]
 fn quiet_prints_nothing_and_weakens_no_check() {
-    let cluster = Cluster::builder().start();
+    // A watcher warns even a quiet job.
+    let cluster = Cluster::builder().config("jobs.watch = false").start();
     let job = occupy(&cluster, &cluster.n1, &["--gpuvet=quiet"]);
     cluster.n1.xid(0, 79);
     assert_eq!(end(&cluster, &job, 1), "");
