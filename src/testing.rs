@@ -1,6 +1,8 @@
-//! Builders that the unit tests share.
+//! What the unit tests share.
 
+use std::path::Path;
 use std::time::Duration;
+use std::{env, fs};
 
 use proptest::test_runner::{Config, RngSeed};
 
@@ -17,6 +19,22 @@ pub fn seeded() -> Config {
         failure_persistence: None,
         ..Config::default()
     }
+}
+
+/// Fails unless a page of the manual ends with `generated`. `UPDATE_DOCS` makes it so.
+pub fn assert_is_current(page: &str, generated: &str) {
+    const MARK: &str = "<!-- The rest of this page is generated. -->\n";
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(page);
+    let text = fs::read_to_string(&path).unwrap();
+    let (prose, _) = text.split_once(MARK).expect("the page has its mark");
+    let current = format!("{prose}{MARK}{generated}");
+    if env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(&path, &current).unwrap();
+    }
+    assert!(
+        fs::read_to_string(&path).unwrap() == current,
+        "{page} is stale: run `UPDATE_DOCS=1 cargo test --lib documented`"
+    );
 }
 
 /// An Xid from the GPU on PCI bus `bus`.

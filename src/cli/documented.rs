@@ -1,14 +1,10 @@
 //! Generates the tables of `docs/reference/commands.md` from the definitions that `--help` prints.
 
-use std::{env, fs};
-
 use clap::{Arg, Command, CommandFactory};
 use itertools::Itertools;
 
 use super::Cli;
-
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/commands.md");
-const MARK: &str = "<!-- The rest of this page is generated. -->\n";
+use crate::testing::assert_is_current;
 
 fn sections() -> String {
     let mut gpuvet = Cli::command().disable_help_subcommand(true);
@@ -67,14 +63,5 @@ fn row(argument: &Arg) -> String {
 
 #[test]
 fn the_manual_lists_every_command_and_option() {
-    let page = fs::read_to_string(PAGE).unwrap();
-    let (prose, _) = page.split_once(MARK).expect("the page has its mark");
-    let current = format!("{prose}{MARK}{}", sections());
-    if env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(PAGE, &current).unwrap();
-    }
-    assert!(
-        fs::read_to_string(PAGE).unwrap() == current,
-        "docs/reference/commands.md is stale: run `UPDATE_DOCS=1 cargo test --lib documented`"
-    );
+    assert_is_current("docs/reference/commands.md", &sections());
 }

@@ -1,14 +1,11 @@
 //! Generates the tables of `docs/reference/xids.md` from the catalog.
 
 use std::collections::BTreeMap;
-use std::{env, fs};
 
 use itertools::Itertools;
 
 use super::catalog::{SXIDS, XIDS};
-
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/xids.md");
-const MARK: &str = "<!-- The rest of this page is generated. -->\n";
+use crate::testing::assert_is_current;
 
 fn tables() -> String {
     let xids = XIDS
@@ -34,14 +31,5 @@ fn tables() -> String {
 
 #[test]
 fn the_manual_lists_the_catalog() {
-    let page = fs::read_to_string(PAGE).unwrap();
-    let (prose, _) = page.split_once(MARK).expect("the page has its mark");
-    let current = format!("{prose}{MARK}{}", tables());
-    if env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(PAGE, &current).unwrap();
-    }
-    assert!(
-        fs::read_to_string(PAGE).unwrap() == current,
-        "docs/reference/xids.md is stale: run `UPDATE_DOCS=1 cargo test --lib documented`"
-    );
+    assert_is_current("docs/reference/xids.md", &tables());
 }
